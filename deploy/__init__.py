@@ -1,0 +1,1 @@
+"""Exporting graphs and building engines. Only `export` needs PyTorch."""

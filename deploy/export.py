@@ -1,0 +1,73 @@
+"""From PyTorch to the FP32 ONNX graph that every engine is built from."""
+
+import ast
+import logging
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from torch import nn
+
+from mdcm_edge.backends.onnx_runtime import BATCH_AXIS, INPUT_NAME, OUTPUT_NAME, OnnxRunner
+from mdcm_edge.errors import MdcmEdgeError
+from mdcm_edge.media.crop import Pixels
+
+OPSET = 19  # the first with FP16 scales, and within what TensorRT 10.3 reads
+
+
+def export_graph(network: nn.Module, examples: Pixels, int8_layers: Collection[nn.Module], path: Path) -> list[str]:
+    """Write the graph, check it on the example views, and give the node names of `int8_layers`."""
+    network = network.cpu().eval()
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the exporter's notes are for PyTorch's own developers
+        program = torch.onnx.export(
+            network,
+            (torch.from_numpy(examples[:2]),),
+            input_names=[INPUT_NAME],
+            output_names=[OUTPUT_NAME],
+            dynamic_shapes=({0: BATCH_AXIS},),
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    graph = program.model_proto
+    names = [name for name, layer in network.named_modules() if layer in int8_layers]
+    _name_products(graph, names)
+    _drop_metadata(graph)
+    onnx.save(graph, path)
+    _check_against(network, examples, path)
+    return names
+
+
+def _name_products(graph: onnx.ModelProto, layer_names: list[str]) -> None:
+    """Name each layer's MatMul after the layer."""
+    for node in graph.graph.node:
+        if node.op_type == "MatMul":
+            notes = {entry.key: entry.value for entry in node.metadata_props}
+            scopes = ast.literal_eval(notes.get("pkg.torch.onnx.name_scopes", "[]"))
+            node.name = next((scope for scope in scopes if scope in layer_names), node.name)
+
+
+def _drop_metadata(graph: onnx.ModelProto) -> None:
+    """The exporter records stack traces, which hold paths on the user's computer."""
+    body = graph.graph
+    for part in (graph, body, *body.node, *body.input, *body.output, *body.value_info, *body.initializer):
+        part.ClearField("metadata_props")
+
+
+def _check_against(network: nn.Module, views: Pixels, path: Path) -> None:
+    runner = OnnxRunner(path)
+    with torch.inference_mode():
+        expected = network(torch.from_numpy(views)).numpy()
+    # The median, since a near-tie in token selection may rightly fall either way in one view.
+    error = np.median([np.abs(runner(view) - logits).max() for view, logits in zip(views, expected, strict=True)])
+    if not error <= 0.01 * np.abs(expected).max():
+        raise MdcmEdgeError(
+            f"The exported graph differs from the trained network (by {error:.3g} in its logits), so nothing was "
+            "replaced. Upgrade torch, onnxscript and onnxruntime, and train again."
+        )

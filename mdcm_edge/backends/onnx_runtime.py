@@ -1,0 +1,57 @@
+"""Graphs on the CPU, through ONNX Runtime."""
+
+import platform
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnxruntime as ort
+from numpy.typing import NDArray
+
+from mdcm_edge.media.crop import Pixels
+
+INPUT_NAME = "views"
+OUTPUT_NAME = "logits"
+BATCH_AXIS = "batch"
+
+ort.disable_telemetry_events()  # for programs that loaded ONNX Runtime before they loaded us
+
+
+def open_session(graph: Path | bytes) -> ort.InferenceSession:
+    """One view at a time, on the caller's thread.
+
+    A thread per core beats splitting one picture over the cores. And dynamic quantisation takes its scale from the
+    whole batch, so a larger one would make a photo's answer depend on its neighbours.
+    """
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.add_free_dimension_override_by_name(BATCH_AXIS, 1)
+    options.log_severity_level = 3
+    return ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+class OnnxRunner:
+    def __init__(self, graph: Path | bytes) -> None:
+        self._session = open_session(graph)
+
+    def __call__(self, view: Pixels) -> NDArray[np.float32]:
+        return self._session.run([OUTPUT_NAME], {INPUT_NAME: view[None]})[0][0]
+
+
+@cache
+def int8_products_saturate() -> bool:
+    """x86 without VNNI adds pairs of 8-bit products in 16 bits. Trying it is surer than reading processor flags."""
+    from onnx import parser
+
+    graph = parser.parse_model(
+        """<ir_version: 9, opset_import: ["": 19]>
+        probe (uint8[64, 64] a, int8[64, 64] b) => (int32[64, 64] c) { c = MatMulInteger(a, b) }"""
+    )
+    largest = {"a": np.full((64, 64), 255, np.uint8), "b": np.full((64, 64), 127, np.int8)}
+    (products,) = open_session(graph.SerializeToString()).run(None, largest)
+    return bool((products != 255 * 127 * 64).any())
+
+
+def processor_family() -> str:
+    """Processors of one family give the same answers from an INT8 graph."""
+    return f"{platform.machine()} with {'saturating' if int8_products_saturate() else 'exact'} INT8"

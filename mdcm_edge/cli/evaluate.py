@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import click
+
+from mdcm_edge.cli import options
+from mdcm_edge.cli.tables import print_table
+from mdcm_edge.cli.terminal import track
+
+
+@click.command()
+@click.argument("data", type=options.UNCHECKED_PATH)
+@options.model_option
+@options.format_option("table", "json")
+@options.engine_option
+def evaluate(data: Path, model: Path, output_format: str, engine: str | None) -> None:
+    """Score the model on labelled photos that it was not trained on.
+
+    DATA is laid out as for `train`. If it has a test part, only that is used.
+
+    \b
+    mdcm-edge evaluate new-photos --format json
+    """
+    from mdcm_edge.model.card import to_json
+    from mdcm_edge.recognition import evaluation
+    from mdcm_edge.training.data.layouts import read_dataset
+
+    dataset = read_dataset(data)
+    result = evaluation.evaluate(options.open_recognizer(model, engine), dataset.test or dataset.training, track)
+    if output_format == "json":
+        click.echo(to_json(result).decode(), nl=False)
+        return
+    scores = [(score.species, score.images, f"{score.top1:.0%}") for score in result.per_species]
+    print_table(["Species", "Photos", "Top-1"], scores)
+    if result.confusions:
+        confusions = [(pair.species, pair.taken_for or "nothing", pair.images) for pair in result.confusions]
+        print_table(["Species", "Taken for", "Photos"], confusions, text_columns=2)
+    click.echo(f"Top-1 {result.top1:.1%} and top-5 {result.top5:.1%}, on {result.images} photos.")

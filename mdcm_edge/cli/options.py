@@ -1,0 +1,41 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mdcm_edge.cli.terminal import say
+from mdcm_edge.files import as_text
+
+if TYPE_CHECKING:
+    from mdcm_edge.recognition.recognizer import Recognizer
+
+# The library checks paths, and says what to do about a bad one.
+UNCHECKED_PATH = click.Path(path_type=Path, readable=False)
+
+model_option = click.option("--model", type=UNCHECKED_PATH, default="model", metavar="DIR", help="The model folder.")
+results_option = click.option(
+    "--results", type=UNCHECKED_PATH, default="results", metavar="DIR", help="The folder that keeps the results."
+)
+engine_option = click.option(
+    "--engine", metavar="NAME", help="Use this engine, such as cpu-fp32 or cpu-int8, in place of the fastest."
+)
+camera_option = click.option(
+    "--camera", type=as_text, metavar="NAME", help="The camera's name, in place of its serial number or folder."
+)
+
+
+def format_option(*formats: str) -> Callable[[Any], Any]:
+    return click.option("--format", "output_format", type=click.Choice(formats), default="table", help="How to print.")
+
+
+def open_recognizer(model: Path, engine: str | None) -> "Recognizer":
+    from mdcm_edge.recognition.recognizer import Recognizer
+
+    recognizer = Recognizer(model, engine)
+    slow = recognizer.engine == "cpu-fp32" and engine is None
+    hint = " For more speed, run `mdcm-edge build-engine --int8`." if slow else ""
+    say(f"Using the engine {recognizer.engine} of model {recognizer.model.card.id}.{hint}")
+    return recognizer

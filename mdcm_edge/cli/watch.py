@@ -1,0 +1,49 @@
+import signal
+import threading
+from pathlib import Path
+
+import click
+
+from mdcm_edge.cli import options
+from mdcm_edge.cli.records import print_records
+from mdcm_edge.cli.terminal import say
+from mdcm_edge.media.arrivals import DEFAULT_PATIENCE
+
+
+@click.command()
+@click.argument("folders", nargs=-1, required=True, metavar="FOLDER...")
+@options.model_option
+@options.results_option
+@options.format_option("table", "jsonl")
+@options.camera_option
+@options.engine_option
+@click.option(
+    "--patience",
+    type=click.FloatRange(min=0),
+    default=DEFAULT_PATIENCE,
+    metavar="SECONDS",
+    help="How long a half-written file may stay unchanged before it counts as failed.",
+)
+def watch(
+    folders: tuple[str, ...],
+    model: Path,
+    results: Path,
+    output_format: str,
+    camera: str | None,
+    engine: str | None,
+    patience: float,
+) -> None:
+    """Classify the photos in a folder, then each new one as it arrives.
+
+    Photos that are already in the results are not printed again. Ctrl-C stops it.
+
+    \b
+    mdcm-edge watch /camera/feed
+    """
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    recognizer = options.open_recognizer(model, engine)
+    records = recognizer.watch(folders, results, camera, patience, stop)
+    say(f"Watching {', '.join(folders)}. Ctrl-C stops.")
+    print_records(records, output_format, recognizer.model.card.labels)

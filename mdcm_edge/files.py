@@ -1,0 +1,62 @@
+"""Checksums, and writing files whole or not at all."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from mdcm_edge.errors import MdcmEdgeError
+
+StrPath = str | os.PathLike[str]
+
+
+def checksum(path: Path, algorithm: str = "sha256") -> str:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+@contextmanager
+def staging_area(folder: Path) -> Iterator[Path]:
+    """A hidden scratch folder inside `folder`, from which `publish` can move files without copying them."""
+    existed = os.path.isdir(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder)
+    except OSError as error:
+        raise unwritable(folder, error.strerror) from error
+    try:
+        with scratch as name:
+            yield Path(name)
+    finally:
+        if not existed:
+            with suppress(OSError):
+                folder.rmdir()  # succeeds only if nothing was published
+
+
+def publish(staged: Path, destination: Path) -> None:
+    """Move a finished file into place. It is flushed first, since field stations lose power."""
+    with staged.open("r+b") as file:
+        os.fsync(file.fileno())
+    staged.replace(destination)
+
+
+@contextmanager
+def written_whole(destination: Path) -> Iterator[Path]:
+    """A path to write to, which replaces `destination` only if the block ends without an error."""
+    with staging_area(destination.parent) as scratch:
+        yield scratch / destination.name
+        publish(scratch / destination.name, destination)
+
+
+def unwritable(folder: Path, reason: object) -> MdcmEdgeError:
+    return MdcmEdgeError(f"Cannot write to {folder} ({reason}). Choose another folder, or fix its permissions.")
+
+
+def as_text(path: StrPath | bytes) -> str:
+    """A path as valid Unicode: bytes of a name that are not UTF-8 are spelled out as escapes."""
+    return os.fsencode(path).decode("utf-8", "backslashreplace")

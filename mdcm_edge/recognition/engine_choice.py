@@ -1,0 +1,82 @@
+"""Choosing the engine to run. None is used before it has passed the gate on this kind of device."""
+
+import logging
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from mdcm_edge.backends import gate
+from mdcm_edge.backends.engines import (
+    Engine,
+    Precision,
+    Target,
+    device_name,
+    installed_engines,
+    load_engine,
+    open_runners,
+    save_engine,
+)
+from mdcm_edge.errors import MdcmEdgeError
+from mdcm_edge.model.folder import ModelFolder
+from mdcm_edge.model.samples import CheckView, read_samples
+from mdcm_edge.parallel import ordered_map
+from mdcm_edge.progress import Track, untracked
+from mdcm_edge.recognition.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
+
+OWN_GRAPHS = "cpu-fp32"  # needs no building
+
+
+class Choice(NamedTuple):
+    pipeline: Pipeline
+    target: Target
+    precision: Precision
+
+
+def choose_engine(model: ModelFolder, name: str | None = None) -> Choice:
+    """The engine of that name, or else the fastest that runs here."""
+    engines = [] if name == OWN_GRAPHS else installed_engines(model)
+    for engine in engines:
+        if name not in (None, engine.name):
+            continue
+        try:
+            return Choice(_trusted_pipeline(model, engine), engine.target, engine.precision)
+        except MdcmEdgeError as reason:
+            if name:
+                raise MdcmEdgeError(f"Cannot use the engine {name}. {reason}") from reason
+            log.warning("Not using the engine %s. %s", engine.name, reason)
+    if name not in (None, OWN_GRAPHS):
+        names = ", ".join(sorted({OWN_GRAPHS, *(engine.name for engine in engines)}))
+        raise MdcmEdgeError(f"{model.path} has no engine {name}. Build it, or choose one of: {names}.")
+    graphs = {role: model.verified(graph.file) for role, graph in model.card.graphs.items()}
+    return Choice(Pipeline(model.card, open_runners(model, "cpu", graphs)), "cpu", "fp32")
+
+
+def run_gate(
+    pipeline: Pipeline, views: list[CheckView], max_loss: float, track: Track = untracked
+) -> tuple[gate.GateReport, float]:
+    """The gate's report, and the milliseconds that a view took."""
+    pipeline.verdict(views[0].jpeg)  # the first run sets things up, and is not timed
+    start = time.perf_counter()
+    verdicts = ordered_map(pipeline.verdict, (view.jpeg for view in views))
+    report = gate.compare(views, track(verdicts, "Comparing with FP32", len(views)), max_loss)
+    return report, round(1000 * (time.perf_counter() - start) / len(views), 2)
+
+
+def _trusted_pipeline(model: ModelFolder, engine: Engine) -> Pipeline:
+    device = device_name(engine.target)
+    pipeline = Pipeline(model.card, load_engine(model, engine))
+    if device in engine.checked_on:
+        return pipeline
+    log.info("Checking the engine %s against FP32, since it has not yet run on %s.", engine.name, device)
+    views = read_samples(model.verified(model.card.samples)).check
+    report, milliseconds = run_gate(pipeline, views, engine.gate.max_loss)
+    if report.refusals:
+        raise MdcmEdgeError(f"Here {' and '.join(report.refusals)}. Rebuild it with `{engine.rebuild_command}`.")
+    checked_on = [*engine.checked_on, device]
+    with suppress(MdcmEdgeError, OSError):  # in a read-only model folder, the check is simply made again next time
+        save_engine(model, msgspec.structs.replace(engine, checked_on=checked_on, milliseconds=milliseconds))
+    return pipeline

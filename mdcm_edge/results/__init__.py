@@ -1,0 +1,1 @@
+"""The record of each photo, where it is kept, and its views."""

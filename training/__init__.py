@@ -1,0 +1,1 @@
+"""Training. Everything here but `data` and `presets` needs the `train` extra."""

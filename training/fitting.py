@@ -1,0 +1,84 @@
+"""Fitting the head. Every choice is made on photos held out fold by fold; then the head is fitted on all of them."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mdcm_edge.progress import Track
+from mdcm_edge.training.data.split import NEVER_HELD_OUT
+from mdcm_edge.training.features import VIEWS_PER_PHOTO, Features
+from mdcm_edge.training.loop import predict, tune_head
+from mdcm_edge.training.models.head import MdcmHead
+from mdcm_edge.training.probe import Probe, fit_probe, fit_temperature
+
+PENALTIES = (1e-4, 5e-4, 2e-3, 8e-3)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Logits for photos that were held out when the logits' model was fitted."""
+
+    top1: float
+    temperature: float
+    losses: Tensor  # per photo, after calibration
+
+    @classmethod
+    def of(cls, logits: Tensor, labels: Tensor) -> "Validation":
+        temperature = fit_temperature(logits, labels)
+        top1 = (logits.argmax(1) == labels).float().mean().item()
+        return cls(top1, temperature, F.cross_entropy(logits / temperature, labels, reduction="none"))
+
+    def loses_to(self, rival: "Validation") -> bool:
+        """By more than one standard error."""
+        excess = self.losses - rival.losses
+        return bool(excess.mean() > excess.std() / len(excess) ** 0.5)
+
+
+@dataclass(frozen=True)
+class FittedHead:
+    head: MdcmHead
+    penalty: float
+    epochs: int  # 0 if the head was left at the probe
+    probe: Validation
+    validation: Validation  # of the head as it was kept
+
+
+def fit_head(
+    blank: MdcmHead, features: Features, photo_labels: Sequence[int], folds: Sequence[int], epochs: int, track: Track
+) -> FittedHead:
+    tokens = features.class_tokens
+    labels, fold_of_row = (
+        torch.tensor(values, device=tokens.device).repeat_interleave(VIEWS_PER_PHOTO) for values in (photo_labels, folds)
+    )
+    rows = torch.arange(len(labels), device=tokens.device)
+    fold_numbers = sorted(set(folds) - {NEVER_HELD_OUT})
+    fitted_on = [rows[fold_of_row != fold] for fold in fold_numbers]
+    held_out = [rows[(fold_of_row == fold) & (rows % VIEWS_PER_PHOTO == 0)] for fold in fold_numbers]
+
+    def validate(logits_by_fold: list[Tensor]) -> Validation:
+        return Validation.of(torch.cat(logits_by_fold), labels[torch.cat(held_out)])
+
+    def head_from(probe: Probe, part: Tensor, epochs: int) -> MdcmHead:
+        head = copy.deepcopy(blank)
+        head.start_from_probe(*probe)
+        if epochs:
+            tune_head(head, features, labels, part, epochs)
+        return head.eval()
+
+    trials = []
+    for penalty in track(PENALTIES, "Fitting the probe", len(PENALTIES)):
+        probes = [fit_probe(tokens[part], labels[part], blank.classes, penalty) for part in fitted_on]
+        score = validate([probe(tokens[part]) for probe, part in zip(probes, held_out, strict=True)])
+        trials.append((score, penalty, probes))
+    probe_score, penalty, probes = max(trials, key=lambda trial: (trial[0].top1, -trial[0].losses.mean().item()))
+
+    each_fold = track(range(len(probes)), "Tuning the head", len(probes))
+    score = validate([predict(head_from(probes[i], fitted_on[i], epochs), features, held_out[i]) for i in each_fold])
+    if score.loses_to(probe_score):
+        epochs, score = 0, probe_score
+    head = head_from(fit_probe(tokens, labels, blank.classes, penalty), rows, epochs)
+    return FittedHead(head, penalty, epochs, probe_score, score)

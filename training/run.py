@@ -1,0 +1,97 @@
+"""A training run, from labelled photos to a model folder."""
+
+import logging
+from collections import defaultdict
+from dataclasses import asdict
+from datetime import datetime, timezone
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+
+from mdcm_edge.errors import MdcmEdgeError
+from mdcm_edge.files import staging_area
+from mdcm_edge.model.card import Provenance
+from mdcm_edge.model.folder import ModelFolder, existing_model, replace_model
+from mdcm_edge.model.labels import Label, kind_of
+from mdcm_edge.progress import Track, untracked
+from mdcm_edge.training.data.dataset import Dataset
+from mdcm_edge.training.data.split import assign_folds
+from mdcm_edge.training.data.survey import survey
+from mdcm_edge.training.features import cached_features
+from mdcm_edge.training.fitting import fit_head
+from mdcm_edge.training.models.mdcm import Mdcm
+from mdcm_edge.training.packing import Trained, pack_model
+from mdcm_edge.training.presets import PRESETS
+from mdcm_edge.training.sampling import divide_photos
+from mdcm_edge.training.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def train(dataset: Dataset, folder: Path, settings: Settings, track: Track = untracked) -> ModelFolder:
+    """A model that is already in `folder` stays in use until the new one is whole."""
+    device = _choose_device(settings.device)
+    existing_model(folder)  # refuse now what could not be replaced at the end
+    with staging_area(folder) as staging:
+        photos = survey(dataset, track)
+        folds = assign_folds(photos, settings.seed)
+        sample_sources = divide_photos(photos, settings.seed)
+        labels = [Label(name, kind_of(name)) for name in dataset.classes]
+        log.info("Training %s on %d photos, on the %s.", settings.preset, len(photos), _describe(device))
+        log.info("Labels: %s.", _describe_kinds(labels))
+
+        torch.manual_seed(settings.seed)
+        network = _new_network(settings, len(labels)).to(device)
+        class_of = {label.name: number for number, label in enumerate(labels)}
+        with cached_features(network, photos, settings.seed, staging, track) as features:
+            classes = [class_of[photo.label] for photo in photos]
+            fitted = fit_head(network.head, features, classes, folds, settings.epochs, track)
+        if fitted.epochs < settings.epochs:
+            log.info("Tuning lost to the linear probe on validation, so the head is left at the probe.")
+        network.head = fitted.head
+
+        provenance: Provenance = {
+            **asdict(settings),
+            "epochs": fitted.epochs,
+            "device": device.type,
+            "penalty": fitted.penalty,
+            "backbone": network.preset.backbone,
+            "modules": ["MSTS", "MSDA"],
+            "photos": len(photos),
+            "data_credit": dataset.credit,
+            "trained": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            "versions": [f"{name} {version(name)}" for name in ("mdcm-edge", "torch", "timm")],
+        }
+        trained = Trained(network, labels, fitted, photos, provenance)
+        return replace_model(folder, pack_model(trained, sample_sources, settings, staging, track), staging)
+
+
+def _choose_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise MdcmEdgeError("PyTorch finds no NVIDIA GPU. Install its CUDA build and a driver, or use --device cpu.")
+    torch.backends.cudnn.allow_tf32 = False  # the head must learn from the features that the FP32 graph will give
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def _describe(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+
+
+def _describe_kinds(labels: list[Label]) -> str:
+    names = defaultdict(list)
+    for label in labels:
+        names[label.kind].append(label.name)
+    birds = f"{len(names.pop('bird', []))} taken for birds"
+    return "; ".join([birds, *(f"{', '.join(group)} taken for {kind}" for kind, group in names.items())])
+
+
+def _new_network(settings: Settings, classes: int) -> Mdcm:
+    preset = PRESETS[settings.preset]
+    try:
+        return Mdcm(preset, classes, pretrained=preset.pretrained and not settings.from_scratch)
+    except OSError as error:
+        raise MdcmEdgeError(
+            f"Cannot get the weights of timm/{preset.backbone} from huggingface.co ({error}) Connect to the "
+            "internet for the first run, or copy ~/.cache/huggingface from a machine that has trained."
+        ) from error

@@ -1,0 +1,14 @@
+"""What a user can choose about a training run."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    preset: str = "fast"
+    tune: str = "head"
+    epochs: int = 2
+    from_scratch: bool = False
+    device: str = "auto"
+    check_views: int = 500
+    seed: int = 0
