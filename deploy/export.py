@@ -5,10 +5,12 @@ import logging
 import warnings
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from onnxscript import opset19
 from torch import nn
 
 from mdcm_edge.backends.onnx_runtime import BATCH_AXIS, INPUT_NAME, OUTPUT_NAME, OnnxRunner
@@ -21,6 +23,17 @@ OPSET = 19  # the first with FP16 scales, and within what TensorRT 10.3 reads
 def export_graph(network: nn.Module, examples: Pixels, int8_layers: Collection[nn.Module], path: Path) -> list[str]:
     """Write the graph, check it on the example views, and give the node names of `int8_layers`."""
     network = network.cpu().eval()
+    graph = to_onnx(network, examples, [OUTPUT_NAME])
+    names = [name for name, layer in network.named_modules() if layer in int8_layers]
+    _name_products(graph, names)
+    _drop_metadata(graph)
+    onnx.save(graph, path)
+    _check_against(network, examples, path)
+    return names
+
+
+def to_onnx(network: nn.Module, examples: Pixels, outputs: list[str]) -> onnx.ModelProto:
+    """Needs two examples or more, or the batch size would be taken as fixed."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the exporter's notes are for PyTorch's own developers
@@ -28,20 +41,22 @@ def export_graph(network: nn.Module, examples: Pixels, int8_layers: Collection[n
             network,
             (torch.from_numpy(examples[:2]),),
             input_names=[INPUT_NAME],
-            output_names=[OUTPUT_NAME],
+            output_names=outputs,
             dynamic_shapes=({0: BATCH_AXIS},),
             opset_version=OPSET,
             dynamo=True,
+            custom_translation_table={torch.ops.aten.gelu.default: _fusable_gelu},
             verbose=False,
         )
     assert program is not None
-    graph = program.model_proto
-    names = [name for name, layer in network.named_modules() if layer in int8_layers]
-    _name_products(graph, names)
-    _drop_metadata(graph)
-    onnx.save(graph, path)
-    _check_against(network, examples, path)
-    return names
+    return program.model_proto
+
+
+def _fusable_gelu(x: Any, approximate: str = "none") -> Any:
+    """GELU in the order of operations that ONNX Runtime fuses into one. It misses the exporter's own order."""
+    assert approximate == "none"
+    root_two, one, half = (opset19.Constant(value_float=value) for value in (2**0.5, 1.0, 0.5))
+    return opset19.Mul(opset19.Mul(x, opset19.Add(opset19.Erf(opset19.Div(x, root_two)), one)), half)
 
 
 def _name_products(graph: onnx.ModelProto, layer_names: list[str]) -> None:
@@ -56,7 +71,8 @@ def _name_products(graph: onnx.ModelProto, layer_names: list[str]) -> None:
 def _drop_metadata(graph: onnx.ModelProto) -> None:
     """The exporter records stack traces, which hold paths on the user's computer."""
     body = graph.graph
-    for part in (graph, body, *body.node, *body.input, *body.output, *body.value_info, *body.initializer):
+    parts: list[Any] = [graph, body, *body.node, *body.input, *body.output, *body.value_info, *body.initializer]
+    for part in parts:
         part.ClearField("metadata_props")
 
 

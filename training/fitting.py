@@ -52,7 +52,8 @@ def fit_head(
 ) -> FittedHead:
     tokens = features.class_tokens
     labels, fold_of_row = (
-        torch.tensor(values, device=tokens.device).repeat_interleave(VIEWS_PER_PHOTO) for values in (photo_labels, folds)
+        torch.tensor(values, device=tokens.device).repeat_interleave(VIEWS_PER_PHOTO)
+        for values in (photo_labels, folds)
     )
     rows = torch.arange(len(labels), device=tokens.device)
     fold_numbers = sorted(set(folds) - {NEVER_HELD_OUT})

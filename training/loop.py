@@ -21,12 +21,8 @@ def tune_head(head: MdcmHead, features: Features, labels: Tensor, rows: Tensor, 
     """Train the stage heads and gates on `rows`. The classifiers stay at the probe, whose penalty guards them."""
     batch_count = math.ceil(len(rows) / BATCH_SIZE)
     head.classifiers.requires_grad_(False)
-    optimiser = torch.optim.AdamW(
-        [{"params": head.stages.parameters()}, {"params": head.gates.parameters(), "lr": GATE_LEARNING_RATE}],
-        lr=LEARNING_RATE,
-        weight_decay=WEIGHT_DECAY,
-        fused=True,
-    )
+    optimiser = torch.optim.AdamW(head.stages.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    optimiser.add_param_group({"params": head.gates.parameters(), "lr": GATE_LEARNING_RATE})
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate(step, epochs * batch_count))
     balance = class_balance(labels[rows], head.classes)
     head.train()

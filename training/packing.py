@@ -70,9 +70,9 @@ def pack_model(trained: Trained, sources: Sources, settings: Settings, staging: 
 
 def _export(trained: Trained, path: Path) -> Graph:
     network = trained.network
-    side = network.preset.side
+    side = network.encoder.preset.side
     examples = np.stack([whole_view(load_photo(photo.file, side), side) for photo in trained.photos[:EXPORT_EXAMPLES]])
-    int8_layers = export_graph(network, examples, network.backbone.block_linears(), path)
+    int8_layers = export_graph(network, examples, network.encoder.backbone.block_linears(), path)
     return Graph(name_by_content(path), side, int8_layers)
 
 

@@ -22,15 +22,16 @@ class Probe(NamedTuple):
 
 def fit_probe(class_tokens: Tensor, labels: Tensor, classes: int, penalty: float) -> Probe:
     """Directions in which one species varies (pose, light, background) are shrunk first, and so penalised most."""
-    centre = class_tokens.mean(0)
+    balance = class_balance(labels, classes)
+    means = class_tokens.new_zeros(classes, class_tokens.shape[1]).index_add(0, labels, class_tokens) * balance[:, None]
+    centre = means.mean(0)  # stands in for a bias
     centred = class_tokens - centre
-    transform = _within_class_whitening(centred, labels, classes)
+    transform = _whitening(class_tokens - means[labels])
     transform /= (centred @ transform).norm(dim=1).mean().clamp_min(1e-12) / LOGIT_SCALE
     inputs = centred @ transform
 
     weight = inputs.new_zeros(classes, inputs.shape[1], requires_grad=True)
     optimiser = torch.optim.LBFGS([weight], max_iter=ITERATIONS, history_size=10, line_search_fn="strong_wolfe")
-    balance = class_balance(labels, classes)
 
     def loss() -> Tensor:
         optimiser.zero_grad()
@@ -48,9 +49,7 @@ def class_balance(labels: Tensor, classes: int) -> Tensor:
     return 1 / torch.bincount(labels, minlength=classes).clamp_min(1)
 
 
-def _within_class_whitening(centred: Tensor, labels: Tensor, classes: int) -> Tensor:
-    means = centred.new_zeros(classes, centred.shape[1]).index_add(0, labels, centred)
-    residuals = centred - (means * class_balance(labels, classes)[:, None])[labels]
+def _whitening(residuals: Tensor) -> Tensor:
     variances, directions = torch.linalg.eigh(residuals.T @ residuals / len(residuals))
     return directions / (WHITENING * variances + (1 - WHITENING) * variances.mean() + 1e-6).sqrt()
 
@@ -62,4 +61,6 @@ def fit_temperature(logits: Tensor, labels: Tensor) -> float:
     """
     smoothing = 1 / (len(labels) + 2)
     temperatures = torch.logspace(math.log10(0.1), math.log10(10), 97).tolist()
-    return min(temperatures, key=lambda value: F.cross_entropy(logits / value, labels, label_smoothing=smoothing).item())
+    return min(
+        temperatures, key=lambda value: F.cross_entropy(logits / value, labels, label_smoothing=smoothing).item()
+    )

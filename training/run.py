@@ -44,7 +44,7 @@ def train(dataset: Dataset, folder: Path, settings: Settings, track: Track = unt
         torch.manual_seed(settings.seed)
         network = _new_network(settings, len(labels)).to(device)
         class_of = {label.name: number for number, label in enumerate(labels)}
-        with cached_features(network, photos, settings.seed, staging, track) as features:
+        with cached_features(network.encoder, photos, settings.seed, staging, track) as features:
             classes = [class_of[photo.label] for photo in photos]
             fitted = fit_head(network.head, features, classes, folds, settings.epochs, track)
         if fitted.epochs < settings.epochs:
@@ -56,7 +56,7 @@ def train(dataset: Dataset, folder: Path, settings: Settings, track: Track = unt
             "epochs": fitted.epochs,
             "device": device.type,
             "penalty": fitted.penalty,
-            "backbone": network.preset.backbone,
+            "backbone": network.encoder.preset.backbone,
             "modules": ["MSTS", "MSDA"],
             "photos": len(photos),
             "data_credit": dataset.credit,
@@ -89,7 +89,7 @@ def _describe_kinds(labels: list[Label]) -> str:
 def _new_network(settings: Settings, classes: int) -> Mdcm:
     preset = PRESETS[settings.preset]
     try:
-        return Mdcm(preset, classes, pretrained=preset.pretrained and not settings.from_scratch)
+        return Mdcm(preset, classes)
     except OSError as error:
         raise MdcmEdgeError(
             f"Cannot get the weights of timm/{preset.backbone} from huggingface.co ({error}) Connect to the "

@@ -44,9 +44,7 @@ def divide_photos(photos: Sequence[TrainingPhoto], seed: int) -> Sources:
     return Sources(in_turn[:calibrating], in_turn[calibrating:])
 
 
-def make_samples(
-    sources: Sources, fp32: Pipeline, side: int, check_views: int, track: Track
-) -> Samples:
+def make_samples(sources: Sources, fp32: Pipeline, side: int, check_views: int, track: Track) -> Samples:
     """Every view is newly varied, so none is one that the head was trained on."""
     calibrating, checking = sources
 

@@ -8,7 +8,6 @@ class Settings:
     preset: str = "fast"
     tune: str = "head"
     epochs: int = 2
-    from_scratch: bool = False
     device: str = "auto"
     check_views: int = 500
     seed: int = 0

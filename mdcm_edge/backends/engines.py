@@ -33,7 +33,7 @@ class Engine(msgspec.Struct, frozen=True):
     precision: Precision
     model: str
     files: dict[str, StoredFile]  # by the role of the graph
-    recipe: str
+    recipes: dict[str, str]
     built_for: str
     checked_on: list[str]  # the devices on which the engine itself has passed the gate
     gate: GateReport
@@ -90,7 +90,9 @@ def installed_engines(model: ModelFolder) -> list[Engine]:
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             log.warning("%s is damaged (%s). Build that engine again with `mdcm-edge build-engine`.", path, error)
     # Times from a GPU and from a CPU may have been taken on different machines, so they are not compared.
-    return sorted(engines, key=lambda engine: (engine.target == "cpu", engine.milliseconds or 0))
+    return sorted(
+        engines, key=lambda engine: (engine.target == "cpu", engine.milliseconds or 0, engine.precision != "int8")
+    )
 
 
 def save_engine(model: ModelFolder, engine: Engine) -> None:

@@ -9,7 +9,6 @@ from mdcm_edge.errors import MdcmEdgeError, needs_extra
 
 # Each target has an extra of the same name.
 _MODULES = {"tensorrt": "tensorrt", "tensorrt-rtx": "tensorrt_rtx"}
-NVIDIA_TARGETS = tuple(_MODULES)
 OLDEST_TENSORRT = (10, 3)
 
 

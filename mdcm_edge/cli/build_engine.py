@@ -41,7 +41,9 @@ def build_engine(model: Path, int8: bool, target: "Target | Literal['auto']", ma
 
     folder = ModelFolder.open(model)
     try:
-        engine = build.build_engine(folder, build.choose_target() if target == "auto" else target, int8, max_loss, track)
+        engine = build.build_engine(
+            folder, build.choose_target() if target == "auto" else target, int8, max_loss, track
+        )
     except build.EngineRefused as refusal:
         _print_report(refusal.report)
         raise
@@ -54,9 +56,9 @@ def build_engine(model: Path, int8: bool, target: "Target | Literal['auto']", ma
 
 def _print_report(report: "GateReport") -> None:
     print_table(
-        ["Check set", "Views", "FP32 right", "Engine right", "Changed", "Confident, changed"],
+        ["Check", "Views", "FP32 right", "Engine right", "Changed", "Of them confident"],
         [
             (name, tally.views, tally.right_fp32, tally.right_engine, tally.changed, tally.confident_changed)
-            for name, tally in (("colour", report.colour), ("infrared or grey", report.infrared))
+            for name, tally in (("colour", report.colour), ("infrared", report.infrared))
         ],
     )

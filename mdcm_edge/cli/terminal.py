@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
@@ -32,6 +33,7 @@ def show_messages() -> None:
     logger.handlers = [_Messages()]
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    warnings.filterwarnings("ignore", module="PIL")  # damaged EXIF counts as absent, and we limit sizes ourselves
 
 
 def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:

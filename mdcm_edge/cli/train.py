@@ -18,7 +18,6 @@ DEFAULTS = Settings()
 @click.option("--preset", type=click.Choice(list(PRESETS)), default=DEFAULTS.preset, help="The model to train.")
 @click.option("--tune", type=click.Choice(["head"]), default=DEFAULTS.tune, help="The part that learns.")
 @click.option("--epochs", type=click.IntRange(min=0), default=DEFAULTS.epochs, help="Passes over the cached features.")
-@click.option("--from-scratch", is_flag=True, help="Use a random backbone, with no download. For trying things out.")
 @click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default=DEFAULTS.device, help="Where to train.")
 @click.option(
     "--check-views",
@@ -49,6 +48,7 @@ def train(data: Path, model: Path, **settings: Any) -> None:
         dataset = read_dataset(data)
 
     card = run.train(dataset, model, Settings(**settings), track).card
-    say(f"Top-1 is {card.metrics['validation_top1']:.1%} on {card.metrics['validation_photos']} photos held out in turn.")
+    top1, photos = card.metrics["validation_top1"], card.metrics["validation_photos"]
+    say(f"Validation top-1 is {top1:.1%}, on {photos} photos held out in turn.")
     elsewhere = "" if model == Path("model") else f" --model {model}"
     say(f"Saved model {card.id} in {model}. Next: mdcm-edge build-engine --int8{elsewhere}")

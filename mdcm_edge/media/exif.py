@@ -2,16 +2,12 @@
 
 import re
 import struct
-import warnings
 from dataclasses import dataclass
 from datetime import datetime
 
 from PIL import ExifTags, Image
 
 Tag = ExifTags.Base
-
-# Damaged EXIF counts as absent, and needs no warning on top.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(TiffImagePlugin|JpegImagePlugin)")
 
 
 @dataclass(frozen=True)

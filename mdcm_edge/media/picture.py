@@ -2,8 +2,9 @@
 
 import hashlib
 import io
+import os
 import re
-import warnings
+import stat
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,9 +31,6 @@ _TURN_UPRIGHT = {
 }
 _TOO_MANY_PIXELS = f"the picture has more than {MAX_PIXELS // 10**6} megapixels; scale it down"
 
-# MAX_PIXELS takes the place of this warning.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-
 
 class UnreadablePhoto(Exception):
     """One file cannot be used. The job that met it goes on."""
@@ -46,10 +44,12 @@ class Picture:
 
 def read_photo(path: StrPath) -> bytes:
     try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):  # a pipe or a device could block for ever
+            raise UnreadablePhoto("not a regular file")
+        if status.st_size > MAX_FILE_BYTES:
+            raise UnreadablePhoto(f"the file is larger than {MAX_FILE_BYTES // 10**6} MB; scale it down")
         with open(path, "rb") as file:
-            if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
-                raise UnreadablePhoto(f"the file is larger than {MAX_FILE_BYTES // 10**6} MB; scale it down")
-            file.seek(0)
             return file.read()
     except OSError as error:
         raise UnreadablePhoto(f"the file cannot be read: {error.strerror or error}") from error

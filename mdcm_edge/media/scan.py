@@ -24,7 +24,7 @@ def is_photo_name(name: str) -> bool:
 
 def find_photos(paths: Iterable[StrPath]) -> Iterator[str]:
     """Each named file, and the photos below each named folder, spelled as `find` would print them."""
-    names = list(dict.fromkeys(map(os.fspath, paths)))
+    names = list(dict.fromkeys(os.fspath(path) for path in paths))
     for name in names:
         if not os.path.exists(name):
             raise MdcmEdgeError(f"{name} does not exist. Give a photo, or a folder of photos.")

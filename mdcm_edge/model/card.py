@@ -9,7 +9,7 @@ from mdcm_edge.model.labels import Label
 FORMAT_VERSION = 1
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
-Provenance = dict[str, str | bool | int | float | list[str]]
+Provenance = dict[str, str | int | float | list[str]]
 
 
 class StoredFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -42,7 +42,7 @@ class ModelFolder:
             return cls(folder, msgspec.json.decode(text, type=ModelCard))
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise MdcmEdgeError(
-                f"{card_file} is damaged, or is not ours ({error}). Restore it from a copy, or delete it and train again."
+                f"{card_file} is damaged, or is not ours ({error}). Restore it, or delete it and train again."
             ) from error
 
     @property

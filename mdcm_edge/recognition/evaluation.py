@@ -86,7 +86,9 @@ def evaluate(recognizer: Recognizer, photos: Sequence[LabelledPhoto], track: Tra
 
     totals = Counter(truth for truth, _ in outcomes.elements())
     scores = [SpeciesScore(species, count, outcomes[species, species] / count) for species, count in totals.items()]
-    confusions = [Confusion(truth, answer, count) for (truth, answer), count in outcomes.most_common() if truth != answer]
+    confusions = [
+        Confusion(truth, answer, count) for (truth, answer), count in outcomes.most_common() if truth != answer
+    ]
     return Evaluation(
         images=totals.total(),
         top1=sum(outcomes[species, species] for species in totals) / totals.total(),

@@ -49,7 +49,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     birds: list[Bird] = []
 
     def as_dict(self) -> dict[str, Any]:
-        return msgspec.to_builtins(self)
+        """The same as a line of `--format jsonl` holds."""
+        return msgspec.json.decode(msgspec.json.encode(self))
 
 
 class Rules(msgspec.Struct, frozen=True):

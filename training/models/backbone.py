@@ -19,22 +19,22 @@ class StagedViT(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, preset: Preset, pretrained: bool) -> None:
+    def __init__(self, preset: Preset) -> None:
         super().__init__()
         self.vit: Any = timm.create_model(
-            preset.backbone, pretrained=pretrained, img_size=preset.side, **preset.backbone_options
+            preset.backbone, pretrained=preset.pretrained, img_size=preset.side, **preset.backbone_options
         )
         self.stage_ends = preset.stage_ends
         self.width: int = self.vit.embed_dim
         self.grid: int = self.vit.patch_embed.grid_size[0]
-        self.register_buffer("mean", torch.tensor(self.vit.pretrained_cfg["mean"]) * 255)
-        self.register_buffer("deviation", torch.tensor(self.vit.pretrained_cfg["std"]) * 255)
+        self.register_buffer("mean", torch.tensor(self.vit.pretrained_cfg["mean"])[:, None, None] * 255)
+        self.register_buffer("deviation", torch.tensor(self.vit.pretrained_cfg["std"])[:, None, None] * 255)
 
     def forward(self, views: Tensor) -> tuple[Tensor, list[StageOutput]]:
         """uint8 RGB [batch, side, side, 3] to the final class token [batch, width] and each stage's output."""
         # TensorRT takes uint8 only when the cast is the first operation.
-        pixels = (views.float() - self.mean) / self.deviation
-        tokens = self.vit._pos_embed(self.vit.patch_embed(pixels.permute(0, 3, 1, 2)))
+        pixels = (views.float().permute(0, 3, 1, 2) - self.mean) / self.deviation
+        tokens = self.vit._pos_embed(self.vit.patch_embed(pixels))
         stages = []
         for number, block in enumerate(self.vit.blocks, start=1):
             tokens, query, key = _run_block(block, tokens)

@@ -1,0 +1,71 @@
+"""Every command beside eager PyTorch, in one run: `python benchmarks/run.py DATA`. Prints Markdown."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from cpuinfo import get_cpu_info
+from measure import MDCM_EDGE, Measurement, measure
+
+from mdcm_edge.parallel import core_count
+from mdcm_edge.training.data.layouts import read_dataset
+
+EAGER_PEER = Path(__file__).resolve().with_name("eager_peer.py")
+FROM_PYTHON = "import sys, mdcm_edge; list(mdcm_edge.Recognizer().classify(sys.argv[1]))"
+
+
+def report(name: str, result: Measurement, peer: Measurement | None = None) -> None:
+    ratio = f"{result.seconds / peer.seconds:.2f}" if peer else ""
+    print(f"| {name} | {result.seconds:.1f} | {ratio} | {result.peak_megabytes:.0f} |", flush=True)
+
+
+def main(data: Path, folder: Path) -> None:
+    def ours(*arguments: object, stop_after_lines: int | None = None) -> Measurement:
+        return measure(MDCM_EDGE, *arguments, folder=folder, stop_after_lines=stop_after_lines)
+
+    def eager(name: str, files: list[str]) -> Measurement:
+        (folder / "files.txt").write_text("\n".join(files), "utf-8")
+        result = measure(sys.executable, EAGER_PEER, "files.txt", folder=folder)
+        report(f"Eager PyTorch, {name}", result, result)
+        return result
+
+    dataset = read_dataset(data)
+    test = [photo.file for photo in dataset.test]
+    if not test:
+        sys.exit(f"{data} has no test part. Give CUB, or a folder with train and test folders in it.")
+    (folder / "data").symlink_to(data)
+    (folder / "photos").mkdir()
+    for number, file in enumerate(test):
+        (folder / "photos" / f"{number:06}{Path(file).suffix}").symlink_to(file)
+
+    print(f"{get_cpu_info()['brand_raw']}, {core_count()} cores\n")
+    print("| Job | Seconds | Against eager PyTorch | Peak MB |\n|---|---|---|---|")
+    peer = eager(f"{len(dataset.training)} training photos", [photo.file for photo in dataset.training])
+    report("`train`", ours("train", "--device", "cpu"), peer)
+    report("`build-engine --int8`", ours("build-engine", "--int8", "--target", "cpu"))
+
+    peer = eager(f"{len(test)} test photos", test)
+    report("`classify`", ours("classify", "photos"), peer)
+    report("`classify` again, all stored", ours("classify", "photos"), peer)
+    report("`classify --engine cpu-fp32`", ours("classify", "photos", "--engine", "cpu-fp32"), peer)
+    report("`Recognizer.classify`", measure(sys.executable, "-c", FROM_PYTHON, "photos", folder=folder), peer)
+    watched = ours("watch", "photos", "--results", "watched", "--format", "jsonl", stop_after_lines=len(test))
+    report("`watch`, with those waiting", watched, peer)
+    scores = {name: ours("evaluate", "data", "--format", "json", "--engine", name) for name in ("cpu-int8", "cpu-fp32")}
+    report("`evaluate`", scores["cpu-int8"], peer)
+    report("`export --to csv`", ours("export", "--to", "csv"))
+
+    peer = eager("one photo", test[:1])
+    report("`classify`", ours("classify", test[0], "--results", "one"), peer)
+    report("`Recognizer.classify`", measure(sys.executable, "-c", FROM_PYTHON, test[0], folder=folder), peer)
+
+    print("\n| Engine | Photos | Top-1 | Top-5 |\n|---|---|---|---|")
+    for name, result in scores.items():
+        score = json.loads(result.output)
+        print(f"| `{name}` | {score['images']} | {score['top1']:.2%} | {score['top5']:.2%} |")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1]).resolve(), Path(scratch))

@@ -1,0 +1,121 @@
+"""Building an engine from a model folder, and installing it if it passes the gate."""
+
+import logging
+from pathlib import Path
+
+import onnx
+
+from mdcm_edge.backends.engines import (
+    Engine,
+    Precision,
+    Runner,
+    Target,
+    device_name,
+    install_engine,
+    open_runners,
+    platform_of,
+)
+from mdcm_edge.backends.gate import GateReport
+from mdcm_edge.backends.nvidia import import_tensorrt
+from mdcm_edge.backends.onnx_runtime import OnnxRunner
+from mdcm_edge.calib.recipes import Recipe, int8_for_cpu, int8_for_tensorrt
+from mdcm_edge.deploy.half import to_fp16
+from mdcm_edge.deploy.tensorrt_builder import build_plan
+from mdcm_edge.errors import MdcmEdgeError
+from mdcm_edge.files import staging_area
+from mdcm_edge.media.crop import WHOLE_PICTURE, crop_view, side_to_decode
+from mdcm_edge.media.picture import decode
+from mdcm_edge.model.card import Graph, StoredFile
+from mdcm_edge.model.folder import ModelFolder, name_by_content
+from mdcm_edge.model.samples import read_samples
+from mdcm_edge.progress import Track, untracked
+from mdcm_edge.recognition.engine_choice import run_gate
+from mdcm_edge.recognition.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
+
+GPU_TARGETS: tuple[Target, ...] = ("tensorrt", "tensorrt-rtx")
+
+
+class EngineRefused(MdcmEdgeError):
+    def __init__(self, target: Target, int8: bool, report: GateReport) -> None:
+        self.report = report
+        advice = (
+            f"Build it without --int8 (`mdcm-edge build-engine --target {target}`), or train on more photos."
+            if int8
+            else "Try another --target, or train again."
+        )
+        super().__init__(f"The engine was not installed: against FP32, {' and '.join(report.refusals)}. {advice}")
+
+
+def choose_target() -> Target:
+    reasons = []
+    for target in GPU_TARGETS:
+        try:
+            log.info("Target: %s, since it runs on the %s.", target, device_name(target))
+            return target
+        except MdcmEdgeError as reason:
+            reasons.append(str(reason))
+    log.info("Target: cpu, since TensorRT cannot run here.")
+    for explanation in reasons:
+        log.info("  %s", explanation)
+    return "cpu"
+
+
+def build_engine(model: ModelFolder, target: Target, int8: bool, max_loss: float, track: Track = untracked) -> Engine:
+    precision: Precision = "int8" if int8 else "fp32" if target == "cpu" else "fp16"
+    built_for = platform_of(target)
+    device = _device_or_none(target)
+    samples = read_samples(model.verified(model.card.samples))
+    with staging_area(model.engines) as staging:
+        recipes, files = {}, {}
+        for role, graph in model.card.graphs.items():
+            recipes[role] = recipe = _prepare(model, graph, target, int8, samples.calibration, track)
+            log.info("Building the %s for %s: %s.", role, built_for, recipe.description)
+            files[role] = _write(recipe.graph, target, graph.side, staging / f"{target}-{precision}-{role}")
+
+        runners: dict[str, Runner]
+        if device:
+            runners = open_runners(model, target, {role: staging / file.name for role, file in files.items()})
+        else:  # the graph that TensorRT was given stands in, until the engine is first loaded on a GPU
+            runners = {role: OnnxRunner(recipe.graph.SerializeToString()) for role, recipe in recipes.items()}
+        report, milliseconds = run_gate(Pipeline(model.card, runners), samples.check, max_loss, track)
+        if report.refusals:
+            raise EngineRefused(target, int8, report)
+        engine = Engine(
+            target=target,
+            precision=precision,
+            model=model.card.id,
+            files=files,
+            recipes={role: recipe.description for role, recipe in recipes.items()},
+            built_for=built_for,
+            checked_on=[device] if device else [],
+            gate=report,
+            milliseconds=milliseconds if device else None,
+        )
+        install_engine(model, engine, staging)
+    return engine
+
+
+def _device_or_none(target: Target) -> str | None:
+    try:
+        return device_name(target)
+    except MdcmEdgeError:  # TensorRT-RTX builds without a GPU
+        return None
+
+
+def _prepare(
+    model: ModelFolder, spec: Graph, target: Target, int8: bool, calibration: list[bytes], track: Track
+) -> Recipe:
+    recipe = Recipe(onnx.load(model.verified(spec.file)), "FP32" if target == "cpu" else "FP16")
+    if int8:
+        pictures = (decode(jpeg, side_to_decode(spec.side)).image for jpeg in calibration)
+        views = [crop_view(picture, WHOLE_PICTURE, spec.side) for picture in pictures]
+        recipe = (int8_for_cpu if target == "cpu" else int8_for_tensorrt)(recipe.graph, spec.int8_layers, views, track)
+    return recipe if target == "cpu" else recipe._replace(graph=to_fp16(recipe.graph))
+
+
+def _write(graph: onnx.ModelProto, target: Target, side: int, stem: Path) -> StoredFile:
+    path = stem.with_suffix(".onnx" if target == "cpu" else ".plan")
+    path.write_bytes(graph.SerializeToString() if target == "cpu" else build_plan(import_tensorrt(target), graph, side))
+    return name_by_content(path)

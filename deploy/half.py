@@ -1,0 +1,27 @@
+"""An FP16 graph from an FP32 one. From TensorRT 11 on, only the graph's own types set the precision."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from mdcm_edge.calib.graph import copy_of
+
+
+def to_fp16(graph: onnx.ModelProto) -> onnx.ModelProto:
+    """Every float becomes a half, Q/DQ scales included. The input stays uint8 and the outputs stay FP32."""
+    half = copy_of(graph)
+    body = half.graph
+    body.ClearField("value_info")
+    attributes = [(node, attribute) for node in body.node for attribute in node.attribute]
+    for tensor in (*body.initializer, *(attribute.t for _, attribute in attributes)):
+        if tensor.data_type == TensorProto.FLOAT:
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), tensor.name))
+    for node, attribute in attributes:
+        if node.op_type == "Cast" and attribute.name == "to" and attribute.i == TensorProto.FLOAT:
+            attribute.i = TensorProto.FLOAT16
+
+    renamed = {output.name: f"{output.name}/fp16" for output in body.output}
+    for node in body.node:
+        node.output[:] = [renamed.get(name, name) for name in node.output]
+    body.node.extend(helper.make_node("Cast", [inner], [name], to=TensorProto.FLOAT) for name, inner in renamed.items())
+    return half

@@ -1,0 +1,165 @@
+import hashlib
+import http.server
+import shutil
+import threading
+from collections import Counter
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from helpers import bird_jpeg, write
+from mdcm_edge import MdcmEdgeError
+from mdcm_edge.model.folder import ModelFolder
+from mdcm_edge.model.labels import kind_of
+from mdcm_edge.training.data import download
+from mdcm_edge.training.data.layouts import read_dataset
+from mdcm_edge.training.data.split import FOLDS, assign_folds
+from mdcm_edge.training.data.survey import TrainingPhoto
+from mdcm_edge.training.sampling import divide_photos
+
+
+@pytest.fixture
+def cub():
+    """Two species in CUB's layout, with gaps in the ids and each table in another order."""
+    root = Path("source/CUB_200_2011")
+    classes = {7: "red_crest", 3: "blue_longbill"}
+    images = [(100 * label + number, label, number < 6) for label in classes for number in range(8)]
+    for image, label, _ in images:
+        write(root / f"images/{classes[label]}/{image}.jpg", bird_jpeg(classes[label], image))
+    tables = {
+        "classes": [f"{label} {name}" for label, name in classes.items()],
+        "images": [f"{image} {classes[label]}/{image}.jpg" for image, label, _ in images],
+        "image_class_labels": [f"{image} {label}" for image, label, _ in reversed(images)],
+        "train_test_split": [f"{image} {int(training)}" for image, _, training in sorted(images)],
+    }
+    for name, lines in tables.items():
+        write(root / f"{name}.txt", "\r\n".join([*lines, ""]).encode())
+    return root
+
+
+@pytest.fixture
+def server(cub, monkeypatch):
+    """Serves CUB on loopback. Its `body` and `status` can be changed."""
+    archive = Path(shutil.make_archive("archive", "gztar", "source")).read_bytes()
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(self.server.status)
+            self.send_header("Content-Length", str(len(archive)))
+            self.end_headers()
+            self.wfile.write(self.server.body)
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.status, server.body = 200, archive
+        monkeypatch.setattr(download, "CUB_URL", f"http://127.0.0.1:{server.server_port}/cub.tgz")
+        monkeypatch.setattr(download, "CUB_MD5", hashlib.md5(archive).hexdigest())
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_cub_is_joined_on_ids(cub):
+    dataset = read_dataset(cub.parent)
+    assert (dataset.classes, len(dataset.training), len(dataset.test)) == (["blue_longbill", "red_crest"], 12, 4)
+    assert all(Path(photo.file).parent.name == photo.label for photo in dataset.training + dataset.test)
+
+
+@pytest.mark.parametrize(("content", "message"), [(b"7 red_crest", "no valid class"), (b"7", "classes.txt must be")])
+def test_a_damaged_cub_table(cub, content, message):
+    write(cub / "classes.txt", content)
+    with pytest.raises(MdcmEdgeError, match=message):
+        read_dataset(cub)
+
+
+def test_train_cub_downloads_it(cli, server):
+    cli("train", "cub", "--preset", "tiny", "--check-views", 10)
+    provenance = ModelFolder.open("model").card.provenance
+    assert provenance["photos"] == 12
+    assert "non-commercial" in provenance["data_credit"]
+    assert "on 4 photos" in cli("evaluate", "cub").stdout
+
+
+@pytest.mark.parametrize("fault", ["cut", "altered", "missing"])
+def test_a_bad_download_leaves_nothing(cli, server, fault):
+    server.body = {"cut": server.body[:1000], "altered": server.body[::-1], "missing": b""}[fault]
+    server.status = 404 if fault == "missing" else 200
+    before = set(Path().iterdir())
+    assert "Try again" in cli.error("train", "cub", "--preset", "tiny")
+    assert set(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("parts", "training", "test"),
+    [
+        (["train"], ["train"], []),
+        (["Train", "val"], ["Train"], ["val"]),
+        (["train", "val", "test"], ["train", "val"], ["test"]),
+    ],
+)
+def test_split_folders_are_not_taken_for_species(parts, training, test):
+    for part in parts:
+        write(Path("data", part, "wren/1.jpg"), b"")
+    dataset = read_dataset(Path("data"))
+    assert dataset.classes == ["wren"]
+    assert [Path(photo.file).parts[1] for photo in dataset.training] == training
+    assert [Path(photo.file).parts[1] for photo in dataset.test] == test
+
+
+def test_accents_are_one_label_however_they_are_stored():
+    write(Path("data/Gru\u0308nfink/1.jpg"), b"")
+    assert read_dataset(Path("data")).classes == ["Gr\u00fcnfink"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        ("bird", ["119.Fox_Sparrow", "Gray Catbird", "cattle egret", "Ross's Goose", "Man-o'-war bird", "鳥"]),
+        ("animal", ["red fox", "Grey_Squirrels", "03-cat"]),
+        ("person", ["Humans", "person_walking", "Homo sapiens"]),
+        ("vehicle", ["vehicles", "Car"]),
+        ("empty", ["Empty", "no_birds", "00 blank"]),
+    ],
+)
+def test_label_kinds(kind, names):
+    assert {kind_of(name) for name in names} == {kind}
+
+
+@st.composite
+def surveys(draw):
+    """Photos of up to four labels, in bursts an hour apart or with no time. A photo's file names its burst."""
+    photos = []
+    bursts = draw(st.lists(st.tuples(st.sampled_from("abcd"), st.integers(1, 6), st.booleans()), min_size=1))
+    for hour, (label, frames, timed) in enumerate([("a", 1, True), ("a", 1, True), *bursts]):
+        for frame in range(frames if timed else 1):
+            taken = datetime(2024, 5, 1) + timedelta(hours=hour, seconds=20 * frame) if timed else None
+            photos.append(TrainingPhoto(str(hour), label, f"{hour} {frame}", taken))
+    return draw(st.permutations(photos))
+
+
+@given(surveys(), st.integers(0, 9))
+def test_folds_keep_bursts_together_and_every_label_learnable(photos, seed):
+    folds = assign_folds(photos, seed)
+    assert folds == assign_folds(photos, seed)
+    for label in {photo.label for photo in photos}:
+        placed = {(photo.file, fold) for photo, fold in zip(photos, folds, strict=True) if photo.label == label}
+        bursts = {burst for burst, _ in placed}
+        assert all(any(fold != held_out for _, fold in placed) for held_out in range(FOLDS))
+        if len(bursts) > 1:
+            assert len(placed) == len(bursts)
+            per_fold = Counter(fold for _, fold in placed).values()
+            assert max(per_fold) - min(per_fold) <= 1
+
+
+@given(surveys(), st.integers(0, 9))
+def test_no_photo_serves_both_calibration_and_the_check(photos, seed):
+    calibrating, checking = divide_photos(photos, seed)
+    assert calibrating
+    assert checking
+    assert Counter(calibrating + checking) == Counter(photos)
