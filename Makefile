@@ -26,7 +26,7 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 	rm -rf build/lib build/tree
 	"$(BIN)/pip" install --quiet --no-deps --target build/tree .
 	cd build/tree && "$(BIN)/mypy" --config-file ../../pyproject.toml --cache-dir ../mypy -p mdcm_edge
-	cd build/tree && "$(BIN)/lint-imports" ../../pyproject.toml --no-cache
+	cd build/tree && "$(BIN)/lint-imports" ../../pyproject.toml --no-cache --no-logo
 
 # Times against peers, as ratios in one run: make bench DATA=path/to/cub
 bench: $(VENV)/has-train $(VENV)/has-bench install

@@ -2,6 +2,7 @@
 
 import errno
 import io
+import signal
 import sys
 
 import click
@@ -49,3 +50,4 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     show_messages()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that unfinished files are cleared away

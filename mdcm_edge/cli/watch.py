@@ -41,9 +41,9 @@ def watch(
     mdcm-edge watch /camera/feed
     """
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
     recognizer = options.open_recognizer(model, engine)
     records = recognizer.watch(folders, results, camera, patience, stop)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
     say(f"Watching {', '.join(folders)}. Ctrl-C stops.")
     print_records(records, output_format, recognizer.model.card.labels)
