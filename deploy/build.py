@@ -23,7 +23,7 @@ from mdcm_edge.deploy.half import to_fp16
 from mdcm_edge.deploy.tensorrt_builder import build_plan
 from mdcm_edge.errors import MdcmEdgeError
 from mdcm_edge.files import staging_area
-from mdcm_edge.media.crop import WHOLE_PICTURE, crop_view, side_to_decode
+from mdcm_edge.media.crop import WHOLE_PICTURE, Pixels, crop_view, side_to_decode
 from mdcm_edge.media.picture import decode
 from mdcm_edge.model.card import Graph, StoredFile
 from mdcm_edge.model.folder import ModelFolder, name_by_content
@@ -97,6 +97,10 @@ def build_engine(model: ModelFolder, target: Target, int8: bool, max_loss: float
     return engine
 
 
+def calibration_views(jpegs: list[bytes], side: int) -> list[Pixels]:
+    return [crop_view(decode(jpeg, side_to_decode(side)).image, WHOLE_PICTURE, side) for jpeg in jpegs]
+
+
 def _device_or_none(target: Target) -> str | None:
     try:
         return device_name(target)
@@ -109,8 +113,7 @@ def _prepare(
 ) -> Recipe:
     recipe = Recipe(onnx.load(model.verified(spec.file)), "FP32" if target == "cpu" else "FP16")
     if int8:
-        pictures = (decode(jpeg, side_to_decode(spec.side)).image for jpeg in calibration)
-        views = [crop_view(picture, WHOLE_PICTURE, spec.side) for picture in pictures]
+        views = calibration_views(calibration, spec.side)
         recipe = (int8_for_cpu if target == "cpu" else int8_for_tensorrt)(recipe.graph, spec.int8_layers, views, track)
     return recipe if target == "cpu" else recipe._replace(graph=to_fp16(recipe.graph))
 

@@ -14,12 +14,13 @@ from mdcm_edge.deploy.export import export_graph
 from mdcm_edge.model.card import FORMAT_VERSION, Graph, ModelCard, Provenance, StoredFile, Thresholds
 from mdcm_edge.model.folder import CLASSIFIER, name_by_content
 from mdcm_edge.model.labels import Label
+from mdcm_edge.model.samples import Samples
 from mdcm_edge.progress import Track
 from mdcm_edge.recognition.pipeline import Pipeline
 from mdcm_edge.training.data.survey import TrainingPhoto
 from mdcm_edge.training.fitting import FittedHead
 from mdcm_edge.training.models.mdcm import Mdcm
-from mdcm_edge.training.sampling import Sources, make_samples
+from mdcm_edge.training.sampling import Sources, calibration_set, check_set
 from mdcm_edge.training.settings import Settings
 from mdcm_edge.training.views import load_photo, whole_view
 
@@ -64,7 +65,10 @@ def pack_model(trained: Trained, sources: Sources, settings: Settings, staging: 
         provenance=trained.provenance,
     )
     fp32 = Pipeline(card, {CLASSIFIER: OnnxRunner(staging / graph.file.name)})
-    samples = make_samples(sources, fp32, graph.side, settings.check_views, track)
+    samples = Samples(
+        calibration_set(sources.calibrating, graph.side),
+        check_set(sources.checking, graph.side, settings.check_views, fp32, validation.top1, track),
+    )
     return msgspec.structs.replace(card, samples=_store(msgspec.msgpack.encode(samples), staging / "samples.msgpack"))
 
 

@@ -13,10 +13,12 @@ from PIL import Image
 from mdcm_edge.errors import MdcmEdgeError
 from mdcm_edge.media.crop import side_to_decode
 from mdcm_edge.model.labels import kind_of
-from mdcm_edge.model.samples import CheckView, Samples
+from mdcm_edge.model.samples import CheckView
 from mdcm_edge.parallel import ordered_map
 from mdcm_edge.progress import Track
 from mdcm_edge.recognition.pipeline import Pipeline
+from mdcm_edge.recognition.verdicts import fit_handicap, verdict_of
+from mdcm_edge.results.record import Subject
 from mdcm_edge.training.data.survey import TrainingPhoto
 from mdcm_edge.training.views import load_photo, vary
 
@@ -44,26 +46,39 @@ def divide_photos(photos: Sequence[TrainingPhoto], seed: int) -> Sources:
     return Sources(in_turn[:calibrating], in_turn[calibrating:])
 
 
-def make_samples(sources: Sources, fp32: Pipeline, side: int, check_views: int, track: Track) -> Samples:
-    """Every view is newly varied, so none is one that the head was trained on."""
-    calibrating, checking = sources
+def calibration_set(photos: Sequence[TrainingPhoto], side: int) -> list[bytes]:
+    return [_jpeg(_picture(photos[source], number, side)) for number, source in _turns(photos, CALIBRATION_VIEWS)]
 
-    def picture(photo: TrainingPhoto, number: int) -> Image.Image:
-        image = vary(load_photo(photo.file, side), random.Random(f"sample {number} {photo.hash}"))
-        scale = min(1, side_to_decode(side) / min(image.size))
-        return image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.BICUBIC)
 
-    def check_view(number: int) -> CheckView:
-        source = number % len(checking)
-        image = picture(checking[source], number)
+def check_set(
+    photos: Sequence[TrainingPhoto], side: int, most: int, fp32: Pipeline, validation_top1: float, track: Track
+) -> list[CheckView]:
+    def answer(turn: tuple[int, int]) -> tuple[bytes, bool, list[Subject]]:
+        number, source = turn
+        image = _picture(photos[source], number, side)
         jpeg = _jpeg(image)
-        infrared = bool(np.ptp(np.asarray(image), axis=2).mean() < GREY_TOLERANCE)
-        return CheckView(jpeg, source, checking[source].label, infrared, fp32.verdict(jpeg))
+        return jpeg, bool(np.ptp(np.asarray(image), axis=2).mean() < GREY_TOLERANCE), fp32.look_at_file(jpeg)
 
-    numbers = range(min(CALIBRATION_VIEWS, MOST_VIEWS_PER_PHOTO * len(calibrating)))
-    calibration = [_jpeg(picture(calibrating[number % len(calibrating)], number)) for number in numbers]
-    count = min(check_views, MOST_VIEWS_PER_PHOTO * len(checking))
-    return Samples(calibration, list(track(ordered_map(check_view, range(count)), "Making the check set", count)))
+    turns = _turns(photos, most)
+    answers = list(track(ordered_map(answer, turns), "Making the check set", len(turns)))
+    labels = [photos[source].label for _, source in turns]
+    handicap = fit_handicap([subjects for _, _, subjects in answers], labels, validation_top1)
+    return [
+        CheckView(jpeg, source, label, infrared, handicap, verdict_of(subjects, fp32.rules, label, handicap))
+        for (_, source), label, (jpeg, infrared, subjects) in zip(turns, labels, answers, strict=True)
+    ]
+
+
+def _turns(photos: Sequence[TrainingPhoto], most: int) -> list[tuple[int, int]]:
+    """Each view's number, and that of the photo that it is taken from."""
+    return [(number, number % len(photos)) for number in range(min(most, MOST_VIEWS_PER_PHOTO * len(photos)))]
+
+
+def _picture(photo: TrainingPhoto, number: int, side: int) -> Image.Image:
+    """Newly varied, so that it is not a view that the head was trained on."""
+    image = vary(load_photo(photo.file, side), random.Random(f"sample {number} {photo.hash}"))
+    scale = min(1, side_to_decode(side) / min(image.size))
+    return image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.BICUBIC)
 
 
 def _jpeg(image: Image.Image) -> bytes:

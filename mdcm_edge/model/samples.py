@@ -18,6 +18,7 @@ class CheckView(msgspec.Struct, frozen=True):
     source: int  # shared by the views of one photo
     label: str
     infrared: bool  # has no colour, as night frames have none
+    handicap: float  # taken off the label's logit, in every answer on this view
     fp32: Verdict
 
 

@@ -20,10 +20,11 @@ from mdcm_edge.backends.engines import (
 )
 from mdcm_edge.errors import MdcmEdgeError
 from mdcm_edge.model.folder import ModelFolder
-from mdcm_edge.model.samples import CheckView, read_samples
+from mdcm_edge.model.samples import CheckView, Verdict, read_samples
 from mdcm_edge.parallel import ordered_map
 from mdcm_edge.progress import Track, untracked
 from mdcm_edge.recognition.pipeline import Pipeline
+from mdcm_edge.recognition.verdicts import verdict_of
 
 log = logging.getLogger(__name__)
 
@@ -59,10 +60,13 @@ def run_gate(
     pipeline: Pipeline, views: list[CheckView], max_loss: float, track: Track = untracked
 ) -> tuple[gate.GateReport, float]:
     """The gate's report, and the milliseconds that a view took."""
-    pipeline.verdict(views[0].jpeg)  # the first run sets things up, and is not timed
+
+    def judge(view: CheckView) -> Verdict:
+        return verdict_of(pipeline.look_at_file(view.jpeg), pipeline.rules, view.label, view.handicap)
+
+    judge(views[0])  # the first run sets things up, and is not timed
     start = time.perf_counter()
-    verdicts = ordered_map(pipeline.verdict, (view.jpeg for view in views))
-    report = gate.compare(views, track(verdicts, "Comparing with FP32", len(views)), max_loss)
+    report = gate.compare(views, track(ordered_map(judge, views), "Comparing with FP32", len(views)), max_loss)
     return report, round(1000 * (time.perf_counter() - start) / len(views), 2)
 
 

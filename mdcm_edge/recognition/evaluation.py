@@ -60,7 +60,7 @@ def evaluate(recognizer: Recognizer, photos: Sequence[LabelledPhoto], track: Tra
             content = read_photo(photo.file)
             if photo_hash(content) in trained_on:
                 return "trained_on"
-            subjects = pipeline.look(pipeline.decode(content).image)
+            subjects = pipeline.look_at_file(content)
         except UnreadablePhoto as error:
             log.warning("Left out %s: %s.", photo.file, error)
             return "unreadable"

@@ -12,7 +12,6 @@ from mdcm_edge.media.crop import WHOLE_PICTURE, crop_view, side_to_decode
 from mdcm_edge.media.picture import Picture, decode
 from mdcm_edge.model.card import ModelCard
 from mdcm_edge.model.folder import CLASSIFIER
-from mdcm_edge.model.samples import Verdict
 from mdcm_edge.results.record import Guesses, Rules, Subject
 
 GUESSES_KEPT = 5
@@ -35,10 +34,8 @@ class Pipeline:
         logits = self._classifier(crop_view(image, WHOLE_PICTURE, self._side))
         return [Subject(WHOLE_PICTURE, None, self._guesses(logits))]
 
-    def verdict(self, content: bytes) -> Verdict:
-        subjects = self.look(self.decode(content).image)
-        best, confidence = subjects[0].top[0] if subjects else (None, 0.0)
-        return Verdict(best, confidence, empty=not self.rules.birds(subjects))
+    def look_at_file(self, content: bytes) -> list[Subject]:
+        return self.look(self.decode(content).image)
 
     def _guesses(self, logits: NDArray[np.float32]) -> Guesses:
         if logits.shape != (len(self._card.labels),) or not np.isfinite(logits).all():
