@@ -25,7 +25,7 @@ class Recipe(NamedTuple):
 
 
 def int8_for_cpu(graph: onnx.ModelProto, layers: Collection[str], views: Sequence[Pixels], track: Track) -> Recipe:
-    smoothed, _ = smooth(graph, channel_peaks(graph, layers, views, track), only_if_free=True)
+    smoothed, _ = smooth(graph, channel_peaks(graph, layers, views, track))
     # Seven bits cannot saturate, but round more coarsely. Which does less harm depends on the model.
     candidates = [
         Recipe(quantise_dynamically(smoothed, layers, bits), f"dynamic INT8 with {bits}-bit weights, smoothed")
@@ -39,7 +39,7 @@ def int8_for_cpu(graph: onnx.ModelProto, layers: Collection[str], views: Sequenc
 
 
 def int8_for_tensorrt(graph: onnx.ModelProto, layers: Collection[str], views: Sequence[Pixels], track: Track) -> Recipe:
-    smoothed, peaks = smooth(graph, channel_peaks(graph, layers, views, track), only_if_free=False)
+    smoothed, peaks = smooth(graph, channel_peaks(graph, layers, views, track))
     # The whole range is kept: a transformer's rare large activations carry meaning, and clipping them costs more.
     ranges = {layer: float(channels.max()) for layer, channels in peaks.items()}
     return Recipe(insert_qdq(smoothed, ranges), "symmetric INT8 Q/DQ, smoothed, with the rest in FP16")

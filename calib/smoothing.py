@@ -14,7 +14,7 @@ STRENGTH = 0.7  # 0 leaves all the unevenness in the activations, 1 moves all of
 QUIETEST = 0.01  # of the loudest channel: one that was silent in calibration may not be so in the field
 
 
-def smooth(graph: onnx.ModelProto, peaks: Peaks, only_if_free: bool) -> tuple[onnx.ModelProto, Peaks]:
+def smooth(graph: onnx.ModelProto, peaks: Peaks) -> tuple[onnx.ModelProto, Peaks]:
     """An equivalent graph that quantises better, and its peaks.
 
     A layer that is fed by a norm of its own is smoothed for free, inside that norm. Others need a multiplication.
@@ -27,8 +27,6 @@ def smooth(graph: onnx.ModelProto, peaks: Peaks, only_if_free: bool) -> tuple[on
     for layer in nodes_named(smoothed, peaks):
         source, weight = layer.input[0], constants[layer.input[1]]
         norm = norms.get(source) if readers[source] == 1 else None
-        if norm is None and only_if_free:
-            continue
         factors = _factors(peaks[layer.name], np.abs(weight).max(1))
         new_peaks[layer.name] = peaks[layer.name] / factors
         layer.input[1] = constants.add(f"{layer.name}/weight", weight * factors[:, None])

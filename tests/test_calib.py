@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import numpy_helper, parser
 
-from mdcm_edge.backends.onnx_runtime import OnnxRunner
+from mdcm_edge.backends.onnx_runtime import INTEGER_PRODUCT, OnnxRunner
 from mdcm_edge.calib import recipes
 from mdcm_edge.calib.activations import channel_peaks
 from mdcm_edge.calib.graph import Constants
@@ -48,13 +48,13 @@ def relative_error(candidate, graph, views):
     return np.linalg.norm(logits_of(candidate, views) - expected) / np.linalg.norm(expected)
 
 
-@given(seeds, st.floats(1, 100), st.booleans())
-def test_smoothing_changes_no_answer_and_knows_its_new_peaks(seed, loudness, only_if_free):
+@given(seeds, st.floats(1, 100))
+def test_smoothing_changes_no_answer_and_knows_its_new_peaks(seed, loudness):
     graph, views = toy(seed, loudness)
-    smoothed, peaks = smooth(graph, channel_peaks(graph, LAYERS, views, untracked), only_if_free)
+    smoothed, peaks = smooth(graph, channel_peaks(graph, LAYERS, views, untracked))
     onnx.checker.check_model(smoothed, full_check=True)
     assert relative_error(smoothed, graph, views) < 1e-4
-    assert len(smoothed.graph.node) == len(graph.graph.node) + (not only_if_free)
+    assert len(smoothed.graph.node) == len(graph.graph.node) + 1
     for layer, measured in channel_peaks(smoothed, LAYERS, views, untracked).items():
         np.testing.assert_allclose(peaks[layer], measured, rtol=1e-3, atol=1e-4)
 
@@ -82,6 +82,13 @@ def test_smoothing_rescues_layers_with_a_loud_channel():
     ranges = {layer: peaks.max() for layer, peaks in channel_peaks(graph, LAYERS, views, untracked).items()}
     smoothed = int8_for_tensorrt(graph, LAYERS, views, untracked).graph
     assert relative_error(smoothed, graph, views) < relative_error(insert_qdq(graph, ranges), graph, views) / 3
+
+
+def test_the_stored_saturation_probe_is_one_integer_product():
+    assert onnx.load_from_string(INTEGER_PRODUCT) == parser.parse_model(
+        """<ir_version: 9, opset_import: ["": 19]>
+        g (uint8[n, n] a, int8[n, n] b) => (int32[n, n] c) {c = MatMulInteger(a, b)}"""
+    )
 
 
 def test_where_products_saturate_the_closer_width_of_weight_is_taken(monkeypatch):

@@ -67,3 +67,9 @@ def test_every_option_is_documented(name):
     section = re.search(rf"^## {name}\n(.*?)(^## |\Z)", page, re.M | re.S)[1]
     flags = [flag for option in main.commands[name].params for flag in option.opts if flag.startswith("--")]
     assert [flag for flag in flags if f"`{flag}" not in shared + section] == []
+
+
+def test_classifying_starts_without_the_libraries_that_only_building_needs(cli, launch, model, photos):
+    cli("build-engine", "--int8", "--target", "cpu")
+    process = launch("classify", photos, without=("onnx", "torch", "watchdog"))
+    assert "20 identified" in process.communicate(timeout=60)[1]

@@ -1,5 +1,6 @@
 """Graphs on the CPU, through ONNX Runtime."""
 
+import base64
 import platform
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,12 @@ from mdcm_edge.media.crop import Pixels
 INPUT_NAME = "views"
 OUTPUT_NAME = "logits"
 BATCH_AXIS = "batch"
+
+# The graph c = MatMulInteger(a, b). It is kept serialised, since importing onnx would double the start-up time.
+INTEGER_PRODUCT = base64.b64decode(
+    "CAk6ZAoaCgFhCgFiEgFjIg1NYXRNdWxJbnRlZ2VyOgASAWdaFQoBYRIQCg4IAhIKCgMSAW4KAxIBbloVCgFiEhAK"
+    "DggDEgoKAxIBbgoDEgFuYhUKAWMSEAoOCAYSCgoDEgFuCgMSAW5CBAoAEBM="
+)
 
 ort.disable_telemetry_events()  # for programs that loaded ONNX Runtime before they loaded us
 
@@ -41,14 +48,8 @@ class OnnxRunner:
 @cache
 def int8_products_saturate() -> bool:
     """x86 without VNNI adds pairs of 8-bit products in 16 bits. Trying it is surer than reading processor flags."""
-    from onnx import parser
-
-    graph = parser.parse_model(
-        """<ir_version: 9, opset_import: ["": 19]>
-        probe (uint8[64, 64] a, int8[64, 64] b) => (int32[64, 64] c) { c = MatMulInteger(a, b) }"""
-    )
     largest = {"a": np.full((64, 64), 255, np.uint8), "b": np.full((64, 64), 127, np.int8)}
-    (products,) = open_session(graph.SerializeToString()).run(None, largest)
+    (products,) = open_session(INTEGER_PRODUCT).run(None, largest)
     return bool((products != 255 * 127 * 64).any())
 
 

@@ -29,9 +29,9 @@ if TYPE_CHECKING:
     help="How much top-1 accuracy the engine may lose against FP32.",
 )
 def build_engine(model: Path, int8: bool, target: "Target | Literal['auto']", max_loss: float) -> None:
-    """Build a fast engine, and install it if it answers as FP32 does.
+    """Build a fast engine, checked against FP32.
 
-    Needs only the model folder: no PyTorch and no photos.
+    One that loses too much is not installed. Needs only the model folder: no PyTorch and no photos.
 
     \b
     mdcm-edge build-engine --int8

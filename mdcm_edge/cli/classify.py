@@ -19,7 +19,7 @@ from mdcm_edge.errors import MdcmEdgeError
 def classify(
     paths: tuple[str, ...], model: Path, results: Path, output_format: str, camera: str | None, engine: str | None
 ) -> None:
-    """Name the bird in each photo, or in each photo below a folder.
+    """Name the birds in photos and folders of photos.
 
     Answers are stored as they come, so the same command again resumes.
 

@@ -13,7 +13,7 @@ from mdcm_edge.cli.terminal import track
 @options.format_option("table", "json")
 @options.engine_option
 def evaluate(data: Path, model: Path, output_format: str, engine: str | None) -> None:
-    """Score the model on labelled photos that it was not trained on.
+    """Score the model on new labelled photos.
 
     DATA is laid out as for `train`. If it has a test part, only that is used.
 

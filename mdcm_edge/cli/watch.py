@@ -33,7 +33,7 @@ def watch(
     engine: str | None,
     patience: float,
 ) -> None:
-    """Classify the photos in a folder, then each new one as it arrives.
+    """Classify a folder, then each photo that arrives in it.
 
     Photos that are already in the results are not printed again. Ctrl-C stops it.
 
