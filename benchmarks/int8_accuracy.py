@@ -10,8 +10,10 @@ import onnx
 
 from mdcm_edge.backends.onnx_runtime import OnnxRunner
 from mdcm_edge.calib.activations import channel_peaks
+from mdcm_edge.calib.dynamic import quantise_dynamically
 from mdcm_edge.calib.qdq import insert_qdq
 from mdcm_edge.calib.recipes import int8_for_cpu, int8_for_tensorrt
+from mdcm_edge.calib.smoothing import smooth
 from mdcm_edge.deploy.build import calibration_views
 from mdcm_edge.deploy.half import to_fp16
 from mdcm_edge.media.picture import read_photo
@@ -37,6 +39,7 @@ def main(model: ModelFolder, data: Path) -> None:
     graphs = {
         "FP32": fp32,
         "The CPU's INT8": int8_for_cpu(*calibration).graph,
+        "The CPU's INT8, 7-bit weights": quantise_dynamically(smooth(fp32, peaks)[0], spec.int8_layers, 7),
         "TensorRT's INT8, with FP16": to_fp16(int8_for_tensorrt(*calibration).graph),
         "Rough: no smoothing": rough(1),
         "Rough: no smoothing, ranges doubled": rough(2),

@@ -72,6 +72,16 @@ def test_pictures_are_turned_upright(orientation, file_format):
     assert difference(content, ImageOps.exif_transpose(Image.open(io.BytesIO(content)))) < 1
 
 
+def test_no_damage_to_the_exif_costs_a_photo():
+    tags = exif(DateTimeOriginal="2024:05:01 06:12:09", BodySerialNumber="HF2-17")
+    tags[ExifTags.Base.Orientation] = 1
+    block = tags.tobytes()
+    for position in range(len(b"Exif\0\0"), len(block)):
+        for value in (0, 1, 5, 11, 255):
+            content = encoded(BIRD.resize((16, 16)), exif=block[:position] + bytes([value]) + block[position + 1 :])
+            assert decode(content, 100).image.size == (16, 16)
+
+
 def test_a_large_jpeg_is_shrunk_while_decoding_but_not_below_the_side_asked_for():
     assert decode(encoded(BIRD.resize((2403, 1801))), 249).image.size == (601, 451)
 

@@ -1,7 +1,6 @@
 """What the camera wrote about a photo."""
 
 import re
-import struct
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -18,17 +17,19 @@ class CameraNotes:
 
 
 def read_camera_notes(image: Image.Image) -> CameraNotes:
-    try:
-        exif = image.getexif()
-        tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
-    except (OSError, ValueError, SyntaxError, TypeError, struct.error):
-        return CameraNotes()
+    def tag(name: Tag) -> object:
+        try:
+            exif = image.getexif()
+            return exif[name] if name in exif else exif.get_ifd(ExifTags.IFD.Exif).get(name)
+        except Exception:  # Pillow raises errors of every type on damaged EXIF, which counts as absent
+            return None
+
     # The plain DateTime tag is left out: editors set it to the time of saving.
-    taken = _time(tags.get(Tag.DateTimeOriginal), tags.get(Tag.OffsetTimeOriginal))
-    serial = _text(tags.get(Tag.BodySerialNumber))
-    orientation = tags.get(Tag.Orientation)
+    taken = _time(tag(Tag.DateTimeOriginal), tag(Tag.OffsetTimeOriginal))
+    serial = _text(tag(Tag.BodySerialNumber))
+    orientation = tag(Tag.Orientation)
     return CameraNotes(
-        taken=taken or _time(tags.get(Tag.DateTimeDigitized), tags.get(Tag.OffsetTimeDigitized)),
+        taken=taken or _time(tag(Tag.DateTimeDigitized), tag(Tag.OffsetTimeDigitized)),
         serial=serial if serial.strip("0") else None,  # all zeros would merge every camera of that make
         orientation=orientation if isinstance(orientation, int) else 1,
     )

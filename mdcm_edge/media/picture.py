@@ -76,7 +76,9 @@ def decode(content: bytes, min_side: int) -> Picture:
         ) from error
     except Image.DecompressionBombError as error:
         raise UnreadablePhoto(_TOO_MANY_PIXELS) from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except UnreadablePhoto:
+        raise
+    except Exception as error:  # Pillow's parsers raise errors of every type on damaged files
         raise UnreadablePhoto(f"the picture is cut short or damaged ({error}); copy it again") from error
     notes = read_camera_notes(image)
     turn = _TURN_UPRIGHT.get(notes.orientation)
