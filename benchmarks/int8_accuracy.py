@@ -17,7 +17,8 @@ from mdcm_edge.calib.smoothing import smooth
 from mdcm_edge.deploy.build import calibration_views
 from mdcm_edge.deploy.half import to_fp16
 from mdcm_edge.media.picture import read_photo
-from mdcm_edge.model.folder import CLASSIFIER, ModelFolder
+from mdcm_edge.model.card import CLASSIFIER
+from mdcm_edge.model.folder import ModelFolder
 from mdcm_edge.model.samples import read_samples
 from mdcm_edge.parallel import ordered_map
 from mdcm_edge.progress import untracked

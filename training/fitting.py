@@ -20,7 +20,7 @@ PENALTIES = (1e-4, 5e-4, 2e-3, 8e-3)
 
 @dataclass(frozen=True)
 class Validation:
-    """Logits for photos that were held out when the logits' model was fitted."""
+    """How a model did on the photos that were held out from it."""
 
     top1: float
     temperature: float

@@ -11,8 +11,8 @@ from safetensors.torch import save
 
 from mdcm_edge.backends.onnx_runtime import OnnxRunner
 from mdcm_edge.deploy.export import export_graph
-from mdcm_edge.model.card import FORMAT_VERSION, Graph, ModelCard, Provenance, StoredFile, Thresholds
-from mdcm_edge.model.folder import CLASSIFIER, name_by_content
+from mdcm_edge.model.card import CLASSIFIER, FORMAT_VERSION, Graph, ModelCard, Provenance, StoredFile, Thresholds
+from mdcm_edge.model.folder import name_by_content
 from mdcm_edge.model.labels import Label
 from mdcm_edge.model.samples import Samples
 from mdcm_edge.progress import Track

@@ -7,6 +7,7 @@ import msgspec
 from mdcm_edge.model.labels import Label
 
 FORMAT_VERSION = 1
+CLASSIFIER = "classifier"  # the role of the graph that names species
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Provenance = dict[str, str | int | float | list[str]]
@@ -42,6 +43,10 @@ class ModelCard(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     training_photos: StoredFile
     metrics: dict[str, int | float]
     provenance: Provenance
+
+    def __post_init__(self) -> None:
+        if CLASSIFIER not in self.graphs:
+            raise ValueError("it lists no classifier")
 
     def files(self) -> list[StoredFile]:
         return [*(graph.file for graph in self.graphs.values()), self.weights, self.samples, self.training_photos]

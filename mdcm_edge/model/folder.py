@@ -11,7 +11,6 @@ from mdcm_edge.files import StrPath, checksum, publish
 from mdcm_edge.model.card import FORMAT_VERSION, ModelCard, StoredFile, to_json
 
 CARD_NAME = "model.json"
-CLASSIFIER = "classifier"
 
 
 class _Versioned(msgspec.Struct):

@@ -10,8 +10,7 @@ from mdcm_edge.backends.engines import Runner
 from mdcm_edge.errors import MdcmEdgeError
 from mdcm_edge.media.crop import WHOLE_PICTURE, crop_view, side_to_decode
 from mdcm_edge.media.picture import Picture, decode
-from mdcm_edge.model.card import ModelCard
-from mdcm_edge.model.folder import CLASSIFIER
+from mdcm_edge.model.card import CLASSIFIER, ModelCard
 from mdcm_edge.results.record import Guesses, Rules, Subject
 
 GUESSES_KEPT = 5
