@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo test lint bench install
+.PHONY: demo test test-oldest lint bench install
 
 # Train, build INT8 and classify: on drawn birds, or with DATA=folder on your own photos. Everything lands in demo/.
 demo: $(VENV)/has-train install
@@ -18,6 +18,11 @@ endif
 
 test: $(VENV)/has-test install
 	"$(BIN)/pytest"
+
+# JetPack 6 has Python 3.10, for which ONNX Runtime ends at 1.23.
+test-oldest: $(VENV)/has-test install
+	"$(BIN)/pip" install --quiet --upgrade --no-deps --target build/oldest "onnxruntime==1.23.*"
+	PYTHONPATH="$(abspath build/oldest)" "$(BIN)/pytest" tests/test_calib.py tests/test_engines.py
 
 # mypy and the import rule read the installed tree, where training/, calib/ and deploy/ lie inside mdcm_edge.
 lint: $(VENV)/has-test $(VENV)/has-lint

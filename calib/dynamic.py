@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
-from mdcm_edge.calib.graph import copy_of
+from mdcm_edge.calib.graph import Constants, copy_of
 
 
 def quantise_dynamically(graph: onnx.ModelProto, layers: Collection[str], weight_bits: int) -> onnx.ModelProto:
@@ -17,7 +17,7 @@ def quantise_dynamically(graph: onnx.ModelProto, layers: Collection[str], weight
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder, "int8.onnx")
             quantize_dynamic(
-                copy_of(graph),
+                _with_own_gemm_weights(graph),
                 output,
                 op_types_to_quantize=["MatMul"],
                 nodes_to_quantize=list(layers),
@@ -28,3 +28,14 @@ def quantise_dynamically(graph: onnx.ModelProto, layers: Collection[str], weight
             return onnx.load(output)
     finally:
         logging.disable(logging.NOTSET)
+
+
+def _with_own_gemm_weights(graph: onnx.ModelProto) -> onnx.ModelProto:
+    """ONNX Runtime 1.23 transposes Gemm weights in place, which breaks any that is shared or has its shape noted."""
+    separated = copy_of(graph)
+    constants = Constants(separated)
+    for node in separated.graph.node:
+        if node.op_type == "Gemm" and node.input[1] in constants:
+            node.input[1] = constants.add(f"{node.output[0]}/weight", constants[node.input[1]])
+    constants.drop_unused()
+    return separated
