@@ -77,8 +77,8 @@ def build_engine(model: ModelFolder, target: Target, int8: bool, max_loss: float
         runners: dict[str, Runner]
         if device:
             runners = open_runners(model, target, {role: staging / file.name for role, file in files.items()})
-        else:  # the graph that TensorRT was given stands in, until the engine is first loaded on a GPU
-            runners = {role: OnnxRunner(recipe.graph.SerializeToString()) for role, recipe in recipes.items()}
+        else:  # its graph stands in, until the engine is first loaded on a GPU
+            runners = {role: _stand_in(recipe.graph, int8) for role, recipe in recipes.items()}
         report, milliseconds = run_gate(Pipeline(model.card, runners), samples.check, max_loss, track)
         if report.refusals:
             raise EngineRefused(target, int8, report)
@@ -115,10 +115,18 @@ def _prepare(
     if int8:
         views = calibration_views(calibration, spec.side)
         recipe = (int8_for_cpu if target == "cpu" else int8_for_tensorrt)(recipe.graph, spec.int8_layers, views, track)
-    return recipe if target == "cpu" else recipe._replace(graph=to_fp16(recipe.graph))
+    return recipe
+
+
+def _stand_in(graph: onnx.ModelProto, int8: bool) -> Runner:
+    """Q/DQ is scored with the rest in FP32, since ONNX Runtime 1.23 truncates where it should round FP16 to INT8."""
+    return OnnxRunner((graph if int8 else to_fp16(graph)).SerializeToString())
 
 
 def _write(graph: onnx.ModelProto, target: Target, side: int, stem: Path) -> StoredFile:
-    path = stem.with_suffix(".onnx" if target == "cpu" else ".plan")
-    path.write_bytes(graph.SerializeToString() if target == "cpu" else build_plan(import_tensorrt(target), graph, side))
+    if target == "cpu":
+        path, content = stem.with_suffix(".onnx"), graph.SerializeToString()
+    else:
+        path, content = stem.with_suffix(".plan"), build_plan(import_tensorrt(target), to_fp16(graph), side)
+    path.write_bytes(content)
     return name_by_content(path)

@@ -101,6 +101,19 @@ def test_tensorrt_rtx_builds_a_real_engine(cli, model, options, name):
     assert engine["gate"]["colour"]["views"] + engine["gate"]["infrared"]["views"] == 120
 
 
+@pytest.mark.parametrize(("options", "float_type"), [(["--int8"], "FLOAT"), ([], "FLOAT16")])
+def test_without_a_gpu_the_gate_scores_the_graph(cli, model, gpu, monkeypatch, options, float_type):
+    scored = []
+    runner = build.OnnxRunner
+    monkeypatch.setattr(build, "OnnxRunner", lambda graph: scored.append(graph) or runner(graph))
+    monkeypatch.setattr(build, "_device_or_none", lambda target: None)
+    assert "it is checked on first use" in cli("build-engine", "--target", "tensorrt", *options).stderr
+    graph = onnx.load_from_string(*scored).graph
+    types = {onnx.TensorProto.DataType.Name(tensor.data_type) for tensor in graph.initializer}
+    assert types & {"FLOAT", "FLOAT16"} == {float_type}
+    assert any(node.op_type == "QuantizeLinear" for node in graph.node) == bool(options)
+
+
 def test_auto_takes_tensorrt_where_it_runs(cli, model, photos, gpu):
     assert "Target: tensorrt, since it runs on the Orin" in cli("build-engine", "--int8").stderr
     assert engine_json(model, "tensorrt-int8")["checked_on"] == ["Orin"]
