@@ -1,13 +1,14 @@
 """Measuring what flows into a graph's layers on the calibration views."""
 
 from collections.abc import Collection, Sequence
+from copy import deepcopy
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 
 from mdcm_edge.backends.onnx_runtime import INPUT_NAME, open_session
-from mdcm_edge.calib.graph import copy_of, nodes_named
+from mdcm_edge.calib.graph import nodes_named
 from mdcm_edge.media.crop import Pixels
 from mdcm_edge.parallel import ordered_map
 from mdcm_edge.progress import Track
@@ -17,7 +18,7 @@ Peaks = dict[str, NDArray[np.float32]]  # by layer: the largest magnitude in eac
 
 def channel_peaks(graph: onnx.ModelProto, layers: Collection[str], views: Sequence[Pixels], track: Track) -> Peaks:
     inputs = {node.name: node.input[0] for node in nodes_named(graph, layers)}
-    exposed = copy_of(graph)
+    exposed = deepcopy(graph)
     exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(inputs.values()))
     session = open_session(exposed.SerializeToString())
 

@@ -3,12 +3,13 @@
 import logging
 import tempfile
 from collections.abc import Collection
+from copy import deepcopy
 from pathlib import Path
 
 import onnx
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
-from mdcm_edge.calib.graph import Constants, copy_of
+from mdcm_edge.calib.graph import Constants
 
 
 def quantise_dynamically(graph: onnx.ModelProto, layers: Collection[str], weight_bits: int) -> onnx.ModelProto:
@@ -32,7 +33,7 @@ def quantise_dynamically(graph: onnx.ModelProto, layers: Collection[str], weight
 
 def _with_own_gemm_weights(graph: onnx.ModelProto) -> onnx.ModelProto:
     """ONNX Runtime 1.23 transposes Gemm weights in place, which breaks any that is shared or has its shape noted."""
-    separated = copy_of(graph)
+    separated = deepcopy(graph)
     constants = Constants(separated)
     for node in separated.graph.node:
         if node.op_type == "Gemm" and node.input[1] in constants:

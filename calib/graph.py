@@ -7,12 +7,6 @@ from numpy.typing import NDArray
 from onnx import numpy_helper
 
 
-def copy_of(graph: onnx.ModelProto) -> onnx.ModelProto:
-    duplicate = onnx.ModelProto()
-    duplicate.CopyFrom(graph)
-    return duplicate
-
-
 def nodes_named(graph: onnx.ModelProto, names: Collection[str]) -> list[onnx.NodeProto]:
     return [node for node in graph.graph.node if node.name in names]
 

@@ -1,13 +1,14 @@
 """Static, symmetric INT8 in the form that TensorRT reads: a Q/DQ pair on each layer's input and weight."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import helper
 
-from mdcm_edge.calib.graph import Constants, copy_of, insert_before, nodes_named
+from mdcm_edge.calib.graph import Constants, insert_before, nodes_named
 
 LEVELS = 127
 SMALLEST_SCALE = float(np.finfo(np.float16).tiny)  # TensorRT refuses a scale that FP16 would flush to zero
@@ -15,7 +16,7 @@ SMALLEST_SCALE = float(np.finfo(np.float16).tiny)  # TensorRT refuses a scale th
 
 def insert_qdq(graph: onnx.ModelProto, ranges: Mapping[str, float]) -> onnx.ModelProto:
     """Quantise the MatMuls that `ranges` names: inputs per tensor, weights per output channel. All else stays float."""
-    quantised = copy_of(graph)
+    quantised = deepcopy(graph)
     constants = Constants(quantised)
     pairs = {}
     for node in nodes_named(quantised, ranges):

@@ -1,6 +1,7 @@
 """SmoothQuant (arXiv 2211.10438): moving the size of a few loud channels out of the activations, into the weights."""
 
 from collections import Counter
+from copy import deepcopy
 
 import numpy as np
 import onnx
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from onnx import helper
 
 from mdcm_edge.calib.activations import Peaks
-from mdcm_edge.calib.graph import Constants, copy_of, insert_before, nodes_named
+from mdcm_edge.calib.graph import Constants, insert_before, nodes_named
 
 STRENGTH = 0.7  # 0 leaves all the unevenness in the activations, 1 moves all of it to the weights
 QUIETEST = 0.01  # of the loudest channel: one that was silent in calibration may not be so in the field
@@ -19,7 +20,7 @@ def smooth(graph: onnx.ModelProto, peaks: Peaks) -> tuple[onnx.ModelProto, Peaks
 
     A layer that is fed by a norm of its own is smoothed for free, inside that norm. Others need a multiplication.
     """
-    smoothed = copy_of(graph)
+    smoothed = deepcopy(graph)
     constants = Constants(smoothed)
     readers = Counter(name for node in smoothed.graph.node for name in node.input)
     norms = {node.output[0]: node for node in smoothed.graph.node if node.op_type == "LayerNormalization"}

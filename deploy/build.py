@@ -23,7 +23,7 @@ from mdcm_edge.deploy.half import to_fp16
 from mdcm_edge.deploy.tensorrt_builder import build_plan
 from mdcm_edge.errors import MdcmEdgeError
 from mdcm_edge.files import staging_area
-from mdcm_edge.media.crop import WHOLE_PICTURE, Pixels, crop_view, side_to_decode
+from mdcm_edge.media.crop import Pixels, side_to_decode, whole_view
 from mdcm_edge.media.picture import decode
 from mdcm_edge.model.card import Graph, StoredFile
 from mdcm_edge.model.folder import ModelFolder, name_by_content
@@ -98,7 +98,7 @@ def build_engine(model: ModelFolder, target: Target, int8: bool, max_loss: float
 
 
 def calibration_views(jpegs: list[bytes], side: int) -> list[Pixels]:
-    return [crop_view(decode(jpeg, side_to_decode(side)).image, WHOLE_PICTURE, side) for jpeg in jpegs]
+    return [whole_view(decode(jpeg, side_to_decode(side)).image, side) for jpeg in jpegs]
 
 
 def _device_or_none(target: Target) -> str | None:

@@ -1,15 +1,15 @@
 """An FP16 graph from an FP32 one. From TensorRT 11 on, only the graph's own types set the precision."""
 
+from copy import deepcopy
+
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from mdcm_edge.calib.graph import copy_of
-
 
 def to_fp16(graph: onnx.ModelProto) -> onnx.ModelProto:
     """Every float becomes a half, Q/DQ scales included. The input stays uint8 and the outputs stay FP32."""
-    half = copy_of(graph)
+    half = deepcopy(graph)
     body = half.graph
     body.ClearField("value_info")
     attributes = [(node, attribute) for node in body.node for attribute in node.attribute]

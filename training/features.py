@@ -15,12 +15,12 @@ from torch import Tensor
 
 from mdcm_edge.backends.onnx_runtime import INPUT_NAME, open_session
 from mdcm_edge.deploy.export import to_onnx
-from mdcm_edge.media.crop import Pixels
+from mdcm_edge.media.crop import Pixels, whole_view
 from mdcm_edge.parallel import ordered_map
 from mdcm_edge.progress import Track
 from mdcm_edge.training.data.survey import TrainingPhoto
 from mdcm_edge.training.models.mdcm import Encoder
-from mdcm_edge.training.views import load_photo, vary, whole_view
+from mdcm_edge.training.views import load_photo, vary
 
 VIEWS_PER_PHOTO = 2  # the one that inference would take, then a varied one
 PHOTOS_PER_BATCH = 8

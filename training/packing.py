@@ -11,6 +11,7 @@ from safetensors.torch import save
 
 from mdcm_edge.backends.onnx_runtime import OnnxRunner
 from mdcm_edge.deploy.export import export_graph
+from mdcm_edge.media.crop import whole_view
 from mdcm_edge.model.card import CLASSIFIER, FORMAT_VERSION, Graph, ModelCard, Provenance, StoredFile, Thresholds
 from mdcm_edge.model.folder import name_by_content
 from mdcm_edge.model.labels import Label
@@ -22,7 +23,7 @@ from mdcm_edge.training.fitting import FittedHead
 from mdcm_edge.training.models.mdcm import Mdcm
 from mdcm_edge.training.sampling import Sources, calibration_set, check_set
 from mdcm_edge.training.settings import Settings
-from mdcm_edge.training.views import load_photo, whole_view
+from mdcm_edge.training.views import load_photo
 
 log = logging.getLogger(__name__)
 

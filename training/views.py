@@ -5,7 +5,7 @@ import random
 from PIL import Image, ImageOps
 
 from mdcm_edge.errors import MdcmEdgeError
-from mdcm_edge.media.crop import WHOLE_PICTURE, Pixels, crop_view, side_to_decode
+from mdcm_edge.media.crop import side_to_decode
 from mdcm_edge.media.picture import UnreadablePhoto, decode, read_photo
 
 GREY_SHARE = 0.25  # of the varied views. It teaches night frames at no cost by day; every view in grey does cost
@@ -27,7 +27,3 @@ def vary(image: Image.Image, chance: random.Random) -> Image.Image:
     if chance.random() < 0.5:
         part = ImageOps.mirror(part)
     return part.convert("L").convert("RGB") if chance.random() < GREY_SHARE else part
-
-
-def whole_view(image: Image.Image, side: int) -> Pixels:
-    return crop_view(image, WHOLE_PICTURE, side)

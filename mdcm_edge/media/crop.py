@@ -35,6 +35,10 @@ def crop_view(image: Image.Image, box: Box, side: int) -> Pixels:
     return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, box=view_region(box, image.size)))
 
 
+def whole_view(image: Image.Image, side: int) -> Pixels:
+    return crop_view(image, WHOLE_PICTURE, side)
+
+
 def side_to_decode(view_side: int) -> int:
     """The least that a picture's short side may be shrunk to, if a view of all of it is to lose no detail."""
     return round(view_side / KEPT_SHARE)

@@ -29,7 +29,6 @@ _TURN_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_TOO_MANY_PIXELS = f"the picture has more than {MAX_PIXELS // 10**6} megapixels; scale it down"
 
 
 class UnreadablePhoto(Exception):
@@ -67,7 +66,7 @@ def decode(content: bytes, min_side: int) -> Picture:
     try:
         image = Image.open(io.BytesIO(content), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
-            raise UnreadablePhoto(_TOO_MANY_PIXELS)
+            raise Image.DecompressionBombError
         image.draft(None, (min_side, min_side))
         pixels = _jpeg_pixels(image, content) if image.format in ("JPEG", "MPO") else to_rgb(image)
     except UnidentifiedImageError as error:
@@ -75,9 +74,7 @@ def decode(content: bytes, min_side: int) -> Picture:
             "not a JPEG, PNG, WebP, TIFF or BMP picture, or its header is damaged; convert HEIC or RAW to JPEG"
         ) from error
     except Image.DecompressionBombError as error:
-        raise UnreadablePhoto(_TOO_MANY_PIXELS) from error
-    except UnreadablePhoto:
-        raise
+        raise UnreadablePhoto(f"the picture has more than {MAX_PIXELS // 10**6} megapixels; scale it down") from error
     except Exception as error:  # Pillow's parsers raise errors of every type on damaged files
         raise UnreadablePhoto(f"the picture is cut short or damaged ({error}); copy it again") from error
     notes = read_camera_notes(image)
