@@ -1,4 +1,7 @@
-"""Every command beside eager PyTorch, in one run: `python benchmarks/run.py DATA`. Prints Markdown."""
+"""Every command beside eager PyTorch, in one run: `python benchmarks/run.py DATA [FOLDER]`. Prints Markdown.
+
+An empty FOLDER keeps the model, for the other benchmarks.
+"""
 
 import json
 import sys
@@ -12,6 +15,7 @@ from mdcm_edge.parallel import core_count
 from mdcm_edge.training.data.layouts import read_dataset
 
 EAGER_PEER = Path(__file__).resolve().with_name("eager_peer.py")
+FIGURES = ("top1", "top5", "identified", "identified_right", "empty", "calibration_error")
 FROM_PYTHON = "import sys, mdcm_edge; list(mdcm_edge.Recognizer().classify(sys.argv[1]))"
 
 
@@ -41,31 +45,30 @@ def main(data: Path, folder: Path) -> None:
 
     print(f"{get_cpu_info()['brand_raw']}, {core_count()} cores\n")
     print("| Job | Seconds | Against eager PyTorch | Peak MB |\n|---|---|---|---|")
-    peer = eager(f"{len(dataset.training)} training photos", [photo.file for photo in dataset.training])
-    report("`train`", ours("train", "--device", "cpu"), peer)
-    report("`build-engine --int8`", ours("build-engine", "--int8", "--target", "cpu"))
-
     peer = eager(f"{len(test)} test photos", test)
+    one_pass = peer._replace(seconds=peer.seconds * len(dataset.training) / len(test))
+    report(f"`train` on {len(dataset.training)} photos", ours("train", "--device", "cpu"), one_pass)
+    report("`build-engine --int8`", ours("build-engine", "--int8", "--target", "cpu"))
     report("`classify`", ours("classify", "photos"), peer)
     report("`classify` again, all stored", ours("classify", "photos"), peer)
-    report("`classify --engine cpu-fp32`", ours("classify", "photos", "--engine", "cpu-fp32"), peer)
     report("`Recognizer.classify`", measure(sys.executable, "-c", FROM_PYTHON, "photos", folder=folder), peer)
     watched = ours("watch", "photos", "--results", "watched", "--format", "jsonl", stop_after_lines=len(test))
     report("`watch`, with those waiting", watched, peer)
     scores = {name: ours("evaluate", "data", "--format", "json", "--engine", name) for name in ("cpu-int8", "cpu-fp32")}
     report("`evaluate`", scores["cpu-int8"], peer)
+    report("`evaluate --engine cpu-fp32`", scores["cpu-fp32"], peer)
     report("`export --to csv`", ours("export", "--to", "csv"))
 
     peer = eager("one photo", test[:1])
     report("`classify`", ours("classify", test[0], "--results", "one"), peer)
     report("`Recognizer.classify`", measure(sys.executable, "-c", FROM_PYTHON, test[0], folder=folder), peer)
 
-    print("\n| Engine | Photos | Top-1 | Top-5 |\n|---|---|---|---|")
+    print("\n| Engine |", *(f"{name} |" for name in FIGURES), "\n|---|" + "---|" * len(FIGURES))
     for name, result in scores.items():
         score = json.loads(result.output)
-        print(f"| `{name}` | {score['images']} | {score['top1']:.2%} | {score['top5']:.2%} |")
+        print(f"| `{name}` |", *(f"{score[name]:.4f} |" for name in FIGURES))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1]).resolve(), Path(scratch))
+        main(Path(sys.argv[1]).resolve(), Path(sys.argv[2] if sys.argv[2:] else scratch).resolve())

@@ -46,4 +46,5 @@ def int8_for_tensorrt(graph: onnx.ModelProto, layers: Collection[str], views: Se
 
 
 def logits_of(graph: onnx.ModelProto, views: Sequence[Pixels]) -> NDArray[np.float32]:
-    return np.stack(list(ordered_map(OnnxRunner(graph.SerializeToString()), views)))
+    """Every graph has an output of this name: a logit for each label, or for each patch."""
+    return np.stack([outputs["logits"] for outputs in ordered_map(OnnxRunner(graph.SerializeToString()), views)])

@@ -1,6 +1,8 @@
 """Building an engine from a model folder, and installing it if it passes the gate."""
 
 import logging
+import zlib
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -13,21 +15,22 @@ from mdcm_edge.backends.engines import (
     device_name,
     install_engine,
     open_runners,
+    own_runners,
     platform_of,
 )
 from mdcm_edge.backends.gate import GateReport
 from mdcm_edge.backends.nvidia import import_tensorrt
-from mdcm_edge.backends.onnx_runtime import OnnxRunner
+from mdcm_edge.backends.onnx_runtime import OnnxRunner, Outputs
 from mdcm_edge.calib.recipes import Recipe, int8_for_cpu, int8_for_tensorrt
 from mdcm_edge.deploy.half import to_fp16
 from mdcm_edge.deploy.tensorrt_builder import build_plan
 from mdcm_edge.errors import MdcmEdgeError
 from mdcm_edge.files import staging_area
-from mdcm_edge.media.crop import Pixels, side_to_decode, whole_view
-from mdcm_edge.media.picture import decode
+from mdcm_edge.media.crop import Pixels, Size
 from mdcm_edge.model.card import Graph, StoredFile
 from mdcm_edge.model.folder import ModelFolder, name_by_content
 from mdcm_edge.model.samples import read_samples
+from mdcm_edge.parallel import ordered_map
 from mdcm_edge.progress import Track, untracked
 from mdcm_edge.recognition.engine_choice import run_gate
 from mdcm_edge.recognition.pipeline import Pipeline
@@ -69,10 +72,11 @@ def build_engine(model: ModelFolder, target: Target, int8: bool, max_loss: float
     samples = read_samples(model.verified(model.card.samples))
     with staging_area(model.engines) as staging:
         recipes, files = {}, {}
+        views = calibration_views(model, samples.calibration) if int8 else {}
         for role, graph in model.card.graphs.items():
-            recipes[role] = recipe = _prepare(model, graph, target, int8, samples.calibration, track)
+            recipes[role] = recipe = _prepare(model, graph, target, views.get(role), track)
             log.info("Building the %s for %s: %s.", role, built_for, recipe.description)
-            files[role] = _write(recipe.graph, target, graph.side, staging / f"{target}-{precision}-{role}")
+            files[role] = _write(recipe.graph, target, graph.size, staging / f"{target}-{precision}-{role}")
 
         runners: dict[str, Runner]
         if device:
@@ -97,8 +101,17 @@ def build_engine(model: ModelFolder, target: Target, int8: bool, max_loss: float
     return engine
 
 
-def calibration_views(jpegs: list[bytes], side: int) -> list[Pixels]:
-    return [whole_view(decode(jpeg, side_to_decode(side)).image, side) for jpeg in jpegs]
+def calibration_views(model: ModelFolder, jpegs: list[bytes]) -> dict[str, list[Pixels]]:
+    """What each graph is shown when the FP32 pipeline looks at these pictures."""
+    fp32 = own_runners(model)
+    views: dict[str, list[Pixels]] = {role: [] for role in fp32}
+
+    def noting(role: str, view: Pixels) -> Outputs:
+        views[role].append(view)
+        return fp32[role](view)
+
+    list(ordered_map(Pipeline(model.card, {role: partial(noting, role) for role in fp32}).look_at_file, jpegs))
+    return {role: sorted(seen, key=lambda view: zlib.crc32(view.data)) for role, seen in views.items()}  # repeatably
 
 
 def _device_or_none(target: Target) -> str | None:
@@ -108,12 +121,10 @@ def _device_or_none(target: Target) -> str | None:
         return None
 
 
-def _prepare(
-    model: ModelFolder, spec: Graph, target: Target, int8: bool, calibration: list[bytes], track: Track
-) -> Recipe:
+def _prepare(model: ModelFolder, spec: Graph, target: Target, views: list[Pixels] | None, track: Track) -> Recipe:
+    """In INT8 if there are views to calibrate on."""
     recipe = Recipe(onnx.load(model.verified(spec.file)), "FP32" if target == "cpu" else "FP16")
-    if int8:
-        views = calibration_views(calibration, spec.side)
+    if views is not None:
         recipe = (int8_for_cpu if target == "cpu" else int8_for_tensorrt)(recipe.graph, spec.int8_layers, views, track)
     return recipe
 
@@ -123,10 +134,10 @@ def _stand_in(graph: onnx.ModelProto, int8: bool) -> Runner:
     return OnnxRunner((graph if int8 else to_fp16(graph)).SerializeToString())
 
 
-def _write(graph: onnx.ModelProto, target: Target, side: int, stem: Path) -> StoredFile:
+def _write(graph: onnx.ModelProto, target: Target, size: Size, stem: Path) -> StoredFile:
     if target == "cpu":
         path, content = stem.with_suffix(".onnx"), graph.SerializeToString()
     else:
-        path, content = stem.with_suffix(".plan"), build_plan(import_tensorrt(target), to_fp16(graph), side)
+        path, content = stem.with_suffix(".plan"), build_plan(import_tensorrt(target), to_fp16(graph), size)
     path.write_bytes(content)
     return name_by_content(path)

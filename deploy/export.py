@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
+from numpy.typing import NDArray
 from onnxscript import opset19
 from torch import nn
 
-from mdcm_edge.backends.onnx_runtime import BATCH_AXIS, INPUT_NAME, OUTPUT_NAME, OnnxRunner
+from mdcm_edge.backends.onnx_runtime import BATCH_AXIS, INPUT_NAME, OnnxRunner
 from mdcm_edge.errors import MdcmEdgeError
 from mdcm_edge.media.crop import Pixels
 
@@ -21,14 +22,19 @@ OPSET = 19  # the first with FP16 scales, and within what TensorRT 10.3 reads
 
 
 def export_graph(network: nn.Module, examples: Pixels, int8_layers: Collection[nn.Module], path: Path) -> list[str]:
-    """Write the graph, check it on the example views, and give the node names of `int8_layers`."""
+    """Write the graph, check it on the example views, and give the node names of `int8_layers`.
+
+    The network gives a named tuple, whose fields name the graph's outputs. One of them is `logits`.
+    """
     network = network.cpu().eval()
-    graph = to_onnx(network, examples, [OUTPUT_NAME])
+    with torch.no_grad():
+        expected = network(torch.from_numpy(examples))
+    graph = to_onnx(network, examples, list(expected._fields))
     names = [name for name, layer in network.named_modules() if layer in int8_layers]
     _name_products(graph, names)
     _drop_metadata(graph)
     onnx.save(graph, path)
-    _check_against(network, examples, path)
+    _check_against(expected.logits.numpy(), examples, path)
     return names
 
 
@@ -76,12 +82,10 @@ def _drop_metadata(graph: onnx.ModelProto) -> None:
         part.ClearField("metadata_props")
 
 
-def _check_against(network: nn.Module, views: Pixels, path: Path) -> None:
+def _check_against(expected: NDArray[np.float32], views: Pixels, path: Path) -> None:
     runner = OnnxRunner(path)
-    with torch.inference_mode():
-        expected = network(torch.from_numpy(views)).numpy()
     # The median, since a near-tie in token selection may rightly fall either way in one view.
-    error = np.median([np.abs(runner(view) - logits).max() for view, logits in zip(views, expected, strict=True)])
+    error = np.median([np.abs(runner(view)["logits"] - row).max() for view, row in zip(views, expected, strict=True)])
     if not error <= 0.01 * np.abs(expected).max():
         raise MdcmEdgeError(
             f"The exported graph differs from the trained network (by {error:.3g} in its logits), so nothing was "

@@ -7,12 +7,13 @@ import onnx
 from mdcm_edge.backends.nvidia import logger_for, version_of
 from mdcm_edge.backends.onnx_runtime import INPUT_NAME
 from mdcm_edge.errors import MdcmEdgeError
+from mdcm_edge.media.crop import Size
 
 WORKSPACE_BYTES = 1 << 30  # fits a 4 GB Orin Nano
 FIRST_STRONGLY_TYPED = (10, 12)
 
 
-def build_plan(trt: ModuleType, graph: onnx.ModelProto, side: int) -> bytes:
+def build_plan(trt: ModuleType, graph: onnx.ModelProto, size: Size) -> bytes:
     """The serialised engine for an FP16 graph, with or without Q/DQ nodes."""
     builder = trt.Builder(logger_for(trt))
     config = builder.create_builder_config()
@@ -31,7 +32,7 @@ def build_plan(trt: ModuleType, graph: onnx.ModelProto, side: int) -> bytes:
         problems = "; ".join(parser.get_error(number).desc() for number in range(parser.num_errors))
         raise MdcmEdgeError(f"TensorRT cannot read the graph ({problems}). Upgrade it, or use --target cpu.")
     profile = builder.create_optimization_profile()
-    one_view = (1, side, side, 3)
+    one_view = (1, size[1], size[0], 3)
     profile.set_shape(INPUT_NAME, one_view, one_view, one_view)
     config.add_optimization_profile(profile)
 

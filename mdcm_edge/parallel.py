@@ -17,7 +17,9 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
+def ordered_map(
+    work: Callable[[Item], Result], items: Iterable[Item], queued_per_core: int = QUEUED_PER_CORE
+) -> Generator[Result, None, None]:
     """Like `map`, on a thread per core. Threads suffice: decoding and inference release the interpreter lock."""
     cores = core_count()
     pool = ThreadPoolExecutor(cores)
@@ -25,7 +27,7 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Genera
     try:
         for item in items:
             queued.append(pool.submit(work, item))
-            if len(queued) >= QUEUED_PER_CORE * cores:
+            if len(queued) > queued_per_core * cores:
                 yield queued.popleft().result()
         while queued:
             yield queued.popleft().result()

@@ -31,6 +31,9 @@ class Cli:
     def records(self, *arguments):
         return [json.loads(line) for line in self("classify", "--format", "jsonl", *arguments).stdout.splitlines()]
 
+    def visits(self, *arguments):
+        return self.records("--by", "visit", *arguments)
+
 
 @pytest.fixture(scope="session")
 def cli():

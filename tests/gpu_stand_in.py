@@ -70,8 +70,10 @@ class Context:
 
     def execute_async_v3(self, stream_handle):
         def run():
-            (logits,) = self._session.run(None, {"views": self._buffers["views"].reshape(self._shape)})
-            self._buffers["logits"].view(np.float32)[:] = self._distort(logits[0])
+            names = [output.name for output in self._session.get_outputs()]
+            outputs = self._session.run(names, {"views": self._buffers["views"].reshape(self._shape)})
+            for name, output in zip(names, outputs, strict=True):
+                self._buffers[name].view(np.float32)[:] = self._distort(output.ravel())
 
         self._cuda.queued.append(run)
         return True
@@ -92,6 +94,11 @@ class TensorRt:
 
     def Runtime(self, logger):
         def deserialize(plan):
-            return SimpleNamespace(create_execution_context=lambda: Context(plan, self._cuda, self.distort))
+            names = ["views", *(output.name for output in open_session(plan).get_outputs())]
+            return SimpleNamespace(
+                create_execution_context=lambda: Context(plan, self._cuda, self.distort),
+                num_io_tensors=len(names),
+                get_tensor_name=names.__getitem__,
+            )
 
         return SimpleNamespace(deserialize_cuda_engine=deserialize)

@@ -1,10 +1,28 @@
 import csv
 import io
 import json
+import random
+from datetime import datetime, timedelta
 
-from PIL import ExifTags, Image
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageDraw
 
 from mdcm_edge.training.data.drawn import draw_bird
+
+
+def garden(*birds, size=(1600, 1200), seed=0):
+    """A camera's view, with birds given as species, the centre as fractions, and the width of their picture."""
+    chance = random.Random(seed)
+    image = Image.new("RGB", size, (150, 180, 150))
+    pen = ImageDraw.Draw(image)
+    for _ in range(600):
+        x, y = chance.randrange(size[0]), chance.randrange(size[1])
+        pen.ellipse((x - 18, y - 8, x + 18, y + 8), (120, 150 + chance.randrange(20), 120))
+    for species, (x, y), width in birds:
+        bird = draw_bird(species, 100).resize((width, width * 3 // 4))
+        image.paste(bird, (round(x * size[0] - bird.width / 2), round(y * size[1] - bird.height / 2)))
+    return image
 
 
 def encoded(image, file_format="JPEG", **options):
@@ -21,6 +39,22 @@ def exif(**tags):
     data = Image.Exif()
     data.get_ifd(ExifTags.IFD.Exif).update({ExifTags.Base[name]: value for name, value in tags.items()})
     return data
+
+
+def taken_at(seconds):
+    """EXIF for that many seconds after 06:00 on 1 May 2024."""
+    return exif(DateTimeOriginal=f"{datetime(2024, 5, 1, 6) + timedelta(seconds=seconds):%Y:%m:%d %H:%M:%S}")
+
+
+def write_video(path, images, codec="mp4v", rate=10):
+    """Each image for one second."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), rate, images[0].size)
+    for image in images:
+        for _ in range(rate):
+            writer.write(np.asarray(image)[:, :, ::-1].copy())
+    writer.release()
+    return path
 
 
 def write(path, content):

@@ -109,6 +109,6 @@ def test_where_products_saturate_the_closer_width_of_weight_is_taken(monkeypatch
 
 def test_fp16_keeps_the_graphs_inputs_and_outputs():
     graph, views = toy(0)
-    logits = OnnxRunner(to_fp16(graph).SerializeToString())(views[0])
+    logits = OnnxRunner(to_fp16(graph).SerializeToString())(views[0])["logits"]
     assert logits.dtype == np.float32
-    assert logits == pytest.approx(OnnxRunner(graph.SerializeToString())(views[0]), abs=0.1)
+    assert logits == pytest.approx(OnnxRunner(graph.SerializeToString())(views[0])["logits"], abs=0.1)

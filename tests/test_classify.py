@@ -20,7 +20,7 @@ def looks(monkeypatch):
     """Counts the pictures that reach the network."""
     seen = []
     look = Pipeline.look
-    monkeypatch.setattr(Pipeline, "look", lambda self, image: seen.append(1) or look(self, image))
+    monkeypatch.setattr(Pipeline, "look", lambda *arguments: seen.append(1) or look(*arguments))
     return seen
 
 
@@ -28,13 +28,15 @@ def test_the_record(cli, model):
     write(Path("card/cam1/DCIM/100MEDIA/IMG_1.JPG"), bird_jpeg(exif=exif(DateTimeOriginal="2024:05:01 06:12:09")))
     (record,) = cli.records("./card")
     (bird,) = record.pop("birds")
-    top = bird.pop("top")
+    top, known = bird.pop("top"), bird.pop("known")
     assert record.pop("received").endswith("+00:00")
     assert record == {
         "file": "./card/cam1/DCIM/100MEDIA/IMG_1.JPG",
         "camera": "card/cam1",
         "taken": "2024-05-01T06:12:09",
-        "visit": None,
+        "latitude": None,
+        "longitude": None,
+        "visit": 1,
         "model": json.loads((model / "model.json").read_text())["id"],
         "status": "identified",
         "species": "red_crest",
@@ -46,13 +48,16 @@ def test_the_record(cli, model):
         "score": None,
         "status": "identified",
         "species": "red_crest",
+        "common_name": None,
         "taxon": None,
+        "kind": "bird",
+        "seconds": None,
         "rank": "species",
         "confidence": top[0][1],
     }
     assert sorted(label for label, _ in top) == sorted(SPECIES)
     assert top == sorted(top, key=lambda guess: -guess[1])
-    assert sum(chance for _, chance in top) == pytest.approx(1, abs=0.001)
+    assert sum(chance for _, chance in top) == pytest.approx(known, abs=0.001)
 
 
 def test_the_formats_agree(cli, photos):
@@ -65,7 +70,7 @@ def test_the_formats_agree(cli, photos):
 
 
 def test_a_doubtful_bird_is_unknown_and_keeps_its_guesses(cli, model):
-    edit_json(model / "model.json", temperature=1000)
+    edit_json(model / "model.json", calibration={"temperature": 1000, "stranger_likeness": -9, "likeness_scale": 1})
     (record,) = cli.records(write(Path("a.jpg"), bird_jpeg()))
     assert (record["status"], record["species"]) == ("unknown", None)
     assert record["birds"][0]["top"][0][0] == "red_crest"
@@ -95,7 +100,7 @@ def test_a_broken_file_fails_alone_and_is_replaced_once_it_is_mended(cli, photos
     failed = [row for row in csv_rows(result.stdout) if row["status"] == "failed"]
     assert [Path(row["file"]).stem for row in failed] == ["broken", "dangling", "pipe"]
     assert "cut short" in failed[0]["error"]
-    assert "23 photos" in result.stderr
+    assert "23 files" in result.stderr
     assert "3 failed" in result.stderr
 
     write(photos / "broken.jpg", bird_jpeg())

@@ -72,4 +72,4 @@ def test_every_option_is_documented(name):
 def test_classifying_starts_without_the_libraries_that_only_building_needs(cli, launch, model, photos):
     cli("build-engine", "--int8", "--target", "cpu")
     process = launch("classify", photos, without=("onnx", "torch", "watchdog"))
-    assert "20 identified" in process.communicate(timeout=60)[1]
+    assert "20 files" in process.communicate(timeout=60)[1]

@@ -26,7 +26,7 @@ def gpu(monkeypatch):
     trt = gpu_stand_in.TensorRt(cuda)
     monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", cuda)
     monkeypatch.setitem(sys.modules, "tensorrt", trt)
-    monkeypatch.setattr(build, "build_plan", lambda trt, graph, side: graph.SerializeToString())
+    monkeypatch.setattr(build, "build_plan", lambda trt, graph, size: graph.SerializeToString())
     return cuda, trt
 
 

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from helpers import bird_jpeg, write
+from mdcm_edge.recognition.evaluation import calibration_error
 
 pytestmark = pytest.mark.usefixtures("model")
 
@@ -42,6 +43,15 @@ def test_what_cannot_be_scored_is_left_out_and_counted(cli, birds, photos):
     result = evaluation(cli, photos)
     assert (result["images"], result["left_out"]) == (20, {"trained_on": 1, "label_not_in_model": 1, "unreadable": 1})
     assert "1 because the model was trained on them" in cli("evaluate", photos).stderr
+
+
+def test_the_shares_and_the_calibration_error_follow_from_the_records(cli, photos):
+    write(photos / "yellow_cap/misfiled.jpg", bird_jpeg("red_crest"))
+    result = evaluation(cli, photos)
+    named = [record["species"] in record["file"] for record in cli.records(photos) if record["species"]]
+    assert (result["identified"], result["empty"]) == (len(named) / 21, 0)
+    assert result["identified_right"] == pytest.approx(1 - 1 / len(named))
+    assert calibration_error([(0.9, True), (0.9, False), (0.2, True), (1.0, True)]) == pytest.approx((0.8 + 0.8) / 4)
 
 
 def test_training_photos_alone_give_no_score(cli, birds):

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from helpers import csv_rows, write
-from mdcm_edge.results.spreadsheet import CsvWriter
+from mdcm_edge.results.spreadsheet import PhotoWriter
 
 
 @pytest.fixture
@@ -19,11 +19,11 @@ def test_the_export_holds_what_was_printed_and_needs_no_model(cli, model, classi
 
 
 def test_a_failed_export_leaves_the_old_file(cli, classified, monkeypatch):
-    def full_disk(*_):
+    def full_disk(*_, **__):
         raise OSError(28, "No space left on device")
 
     old = write(Path("tables/birds.csv"), b"last week's table")
-    monkeypatch.setattr(CsvWriter, "write", full_disk)
+    monkeypatch.setattr(PhotoWriter, "write", full_disk)
     assert "Free some space" in cli.error("export", "--to", "csv", "--out", old)
     assert (list(old.parent.iterdir()), old.read_bytes()) == ([old], b"last week's table")
 

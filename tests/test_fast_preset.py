@@ -7,20 +7,86 @@ from pathlib import Path
 import onnx
 import onnxruntime
 import pytest
+from PIL import ImageDraw
 
+from helpers import encoded, garden, taken_at, write, write_video
+from mdcm_edge import Recognizer
+from mdcm_edge.results.reader import open_results
 from mdcm_edge.training.data.drawn import draw_dataset
 
 
 @pytest.fixture(scope="module")
 def fast(cli, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fast")
-    draw_dataset(folder / "data", training=5, test=3)
-    cli("train", folder / "data", "--model", folder / "model", "--check-views", 24)
+    draw_dataset(folder / "data", training=8, test=3)
+    names = write(folder / "names.csv", b"label,scientific_name\nred_crest,Pictus ruber")
+    cli("train", folder / "data", "--model", folder / "model", "--check-views", 24, "--names", names)
+    cli("build-engine", "--int8", "--target", "cpu", "--model", folder / "model")
     return folder
 
 
+@pytest.fixture(scope="module")
+def recognizer(fast):
+    return Recognizer(fast / "model", "cpu-int8")
+
+
+def centres(birds):
+    return {bird.top[0][0]: pytest.approx(bird.box.centre, abs=0.04) for bird in birds}
+
+
+def test_several_birds_are_each_boxed_and_named(recognizer):
+    places = {"red_crest": (0.2, 0.3), "blue_longbill": (0.7, 0.7), "yellow_cap": (0.75, 0.2)}
+    birds = recognizer.identify(garden(*zip(places, places.values(), (400, 300, 200), strict=True)))
+    assert (len(birds), centres(birds)) == (3, places)
+    assert (birds[0].species, birds[0].taxon) == ("red_crest", "Pictus ruber")
+    assert all(bird.box.area < 0.06 and bird.score > 0.5 for bird in birds)
+
+
+def test_a_bird_is_found_without_colour_and_an_empty_frame_is_empty(recognizer):
+    (bird,) = recognizer.identify(garden(("white_hood", (0.3, 0.6), 300)).convert("L"))
+    assert bird.box.centre == pytest.approx((0.3, 0.6), abs=0.04)
+    assert recognizer.identify(garden()) == []
+
+
+def card(frames, folder="card"):
+    for name, (seconds, image) in frames.items():
+        write(Path(folder, f"{name}.jpg"), encoded(image, quality=90, exif=taken_at(seconds)))
+    return folder
+
+
+def test_a_burst_shows_what_one_frame_cannot_whatever_the_order_of_work(recognizer):
+    def with_speck(x):
+        image = garden()
+        ImageDraw.Draw(image).rectangle((x, 600, x + 24, 624), (40, 50, 40))
+        return image
+
+    card({"c": (0, with_speck(400)), "a": (1, with_speck(500)), "b": (2, with_speck(600)), "d": (900, garden())})
+    assert next(recognizer.classify("card/a.jpg")).status == "empty"
+    together = list(recognizer.classify("card"))
+    assert [record.status for record in together] == ["unknown", "unknown", "unknown", "empty"]
+    assert together[0].birds[0].box.centre == pytest.approx((0.32, 0.51), abs=0.02)
+
+    for name in "adbc":
+        list(recognizer.classify(f"card/{name}.jpg", results="results"))
+    with open_results(Path("results")) as reader:
+        assert {photo.record.file: photo.record.birds for photo in reader.photos()} == {
+            record.file: record.birds for record in together
+        }
+
+
+def test_a_bird_that_sits_for_hours_is_never_taken_for_scenery(recognizer):
+    sitting = garden(("red_crest", (0.4, 0.5), 300))
+    card({hour: (3600 * hour, sitting) for hour in range(4)})
+    assert [record.species for record in recognizer.classify("card")] == ["red_crest"] * 4
+
+
+def test_a_video_of_a_small_bird(recognizer):
+    frames = [garden(*[("red_crest", (x, 0.5), 200)] * bool(x), size=(960, 720)) for x in (0, 0.3, 0.4)]
+    (visit,) = recognizer.visits(write_video(Path("clip.mp4"), frames))
+    assert [(each.top[0][0], each.count, each.frames) for each in visit.sightings] == [("red_crest", 1, 4)]
+
+
 def test_int8_on_the_cpu(cli, fast):
-    cli("build-engine", "--int8", "--target", "cpu", "--model", fast / "model")
     result = json.loads(
         cli("evaluate", fast / "data", "--model", fast / "model", "--engine", "cpu-int8", "--format", "json").stdout
     )
@@ -30,7 +96,7 @@ def test_int8_on_the_cpu(cli, fast):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = "optimised.onnx"
-    onnxruntime.InferenceSession(next((fast / "model/engines").glob("cpu-int8-*.onnx")), options)
+    onnxruntime.InferenceSession(next((fast / "model/engines").glob("cpu-int8-classifier-*.onnx")), options)
     operations = Counter(node.op_type for node in onnx.load(Path("optimised.onnx")).graph.node)
     assert (operations["DynamicQuantizeMatMul"], operations["Erf"]) == (48, 0), "a fusion that speed relies on is lost"
 
@@ -38,6 +104,7 @@ def test_int8_on_the_cpu(cli, fast):
 def test_int8_in_tensorrt_rtx(cli, fast):
     pytest.importorskip("tensorrt_rtx")
     cli("build-engine", "--int8", "--target", "tensorrt-rtx", "--model", fast / "model")
-    (plan,) = (fast / "model/engines").glob("*.plan")
-    (graph,) = (fast / "model").glob("*.onnx")
-    assert plan.stat().st_size < 0.45 * graph.stat().st_size, "FP16 weights alone would take half"
+    for role in ("classifier", "finder", "spotter"):
+        (plan,) = (fast / "model/engines").glob(f"*-{role}-*.plan")
+        (graph,) = (fast / "model").glob(f"{role}-*.onnx")
+        assert plan.stat().st_size < 0.45 * graph.stat().st_size, "FP16 weights alone would take half"

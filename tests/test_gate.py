@@ -7,14 +7,12 @@ from hypothesis import strategies as st
 
 from mdcm_edge.backends.gate import chance_of_loss, compare
 from mdcm_edge.media.crop import WHOLE_PICTURE
-from mdcm_edge.model.card import Thresholds
 from mdcm_edge.model.samples import CheckView, Verdict
 from mdcm_edge.recognition.verdicts import fit_handicap, verdict_of
-from mdcm_edge.results.record import Rules, Subject
+from mdcm_edge.results.record import Subject
 
 SURE, UNSURE = Verdict("wren", 0.95, empty=False), Verdict("wren", 0.5, empty=False)
 WRONG, EMPTY = Verdict("robin", 0.5, empty=False), Verdict("wren", 0.5, empty=True)
-RULES = Rules(Thresholds(identified=0.5), {"wren": "bird", "robin": "bird"})
 
 
 def report(changes, views_per_photo=1, max_loss=1.0):
@@ -60,12 +58,12 @@ def test_the_chance_of_a_loss_is_that_of_flipping_every_sign(losses):
 
 
 def answer(wren):
-    return [Subject(WHOLE_PICTURE, None, sorted([("wren", wren), ("robin", 1 - wren)], key=lambda guess: -guess[1]))]
+    return [Subject(WHOLE_PICTURE, None, sorted([("wren", wren), ("robin", 1 - wren)], key=lambda guess: -guess[1]), 1)]
 
 
 def test_a_handicap_divides_the_odds_of_the_true_label():
-    assert verdict_of(answer(0.9), RULES, "wren", 0) == Verdict("wren", 0.9, empty=False)
-    assert verdict_of(answer(0.9), RULES, "wren", math.log(27)) == Verdict("robin", pytest.approx(0.75), empty=False)
+    assert verdict_of(answer(0.9), "wren", 0) == Verdict("wren", 0.9, empty=False)
+    assert verdict_of(answer(0.9), "wren", math.log(27)) == Verdict("robin", pytest.approx(0.75), empty=False)
 
 
 @given(st.lists(st.integers(1, 999).filter(lambda n: n != 500), min_size=2, unique=True), st.data())
@@ -73,5 +71,5 @@ def test_the_handicap_brings_the_check_set_down_to_validation_accuracy_and_never
     answers = [answer(value / 1000) for value in thousandths]
     right_on_validation = data.draw(st.integers(1, len(answers)))
     handicap = fit_handicap(answers, ["wren"] * len(answers), right_on_validation / len(answers))
-    right = sum(verdict_of(subjects, RULES, "wren", handicap).best == "wren" for subjects in answers)
+    right = sum(verdict_of(subjects, "wren", handicap).best == "wren" for subjects in answers)
     assert right == min(right_on_validation, sum(value > 500 for value in thousandths))

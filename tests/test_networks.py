@@ -7,8 +7,10 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mdcm_edge.media.crop import WHOLE_PICTURE
 from mdcm_edge.progress import untracked
 from mdcm_edge.training import loop
+from mdcm_edge.training.confidence import confidences, fit_calibration, fit_temperature, fit_thresholds
 from mdcm_edge.training.data.layouts import read_dataset
 from mdcm_edge.training.data.survey import survey
 from mdcm_edge.training.features import VIEWS_PER_PHOTO, Features, cached_features
@@ -18,7 +20,7 @@ from mdcm_edge.training.models.head import HEAD_WIDTH, ClassAttention, MdcmHead
 from mdcm_edge.training.models.mdcm import Encoder
 from mdcm_edge.training.models.selection import choose_cells, merge_cells
 from mdcm_edge.training.presets import PRESETS
-from mdcm_edge.training.probe import fit_probe, fit_temperature
+from mdcm_edge.training.probe import fit_likeness, fit_probe
 
 
 @pytest.fixture(autouse=True)
@@ -31,8 +33,8 @@ def normalised(*shape):
 
 
 def test_the_staged_backbone_computes_what_timm_does():
-    backbone = StagedViT(PRESETS["tiny"]).eval()
-    views = torch.randint(0, 256, (2, 112, 112, 3), dtype=torch.uint8)
+    backbone = StagedViT(PRESETS["tiny"], (112, 84), [1, 4]).eval()
+    views = torch.randint(0, 256, (2, 84, 112, 3), dtype=torch.uint8)
     class_token, stages = backbone(views)
 
     attention = backbone.vit.blocks[-1].attn
@@ -52,7 +54,7 @@ def test_pytorch_and_onnx_runtime_cache_the_same_features(birds, tmp_path, monke
     cached = []
     for worth_an_export in (1, 1000):
         monkeypatch.setattr("mdcm_edge.training.features.WORTH_AN_EXPORT", worth_an_export)
-        with cached_features(encoder, photos, 0, tmp_path, untracked) as features:
+        with cached_features(encoder, photos, [WHOLE_PICTURE] * len(photos), 0, tmp_path, untracked) as features:
             class_tokens, selected = features.batch(rows)
         cached.append((class_tokens, selected.mean(1)))  # the order of a stage's tokens is of no account
     torch.testing.assert_close(cached[0][0], cached[1][0], atol=1e-3, rtol=0)
@@ -103,6 +105,25 @@ def test_the_temperature_undoes_overconfidence():
     logits = torch.randn(5000, 6) * 2
     labels = torch.multinomial(logits.softmax(1), 1)[:, 0]
     assert fit_temperature(logits * 3, labels) == pytest.approx(3, rel=0.1)
+
+
+def test_a_bird_far_from_every_species_gets_no_confidence_however_the_softmax_falls():
+    means, labels = normalised(4, 64), torch.arange(90) % 3
+    tokens = means[labels] + 0.5 * torch.randn(90, 64)
+    probe = fit_probe(tokens[:45], labels[:45], classes=3, penalty=1e-4)
+    likeness = fit_likeness(tokens[:45], labels[:45], torch.arange(45), classes=3)
+    calibration = fit_calibration(probe(tokens[45:]), likeness(tokens[45:]), labels[45:])
+    strangers = 0.7 * means[0] + means[3] + 0.5 * torch.randn(50, 64)
+    assert (probe(strangers) / calibration.temperature).softmax(1)[:, 0].median() > 0.9
+    assert confidences(probe(strangers), likeness(strangers), calibration).max() < 0.5
+    assert confidences(probe(tokens), likeness(tokens), calibration).median() > 0.9
+
+
+def test_the_threshold_is_the_lowest_that_is_precise_and_few_photos_raise_it():
+    confidence = torch.linspace(0.5, 1, 5001)
+    assert fit_thresholds(confidence, confidence > 0.8).identified == 0.8
+    assert fit_thresholds(confidence, confidence > 0).identified == 0.7
+    assert fit_thresholds(torch.ones(10), torch.ones(10, dtype=torch.bool)).identified == 0.9
 
 
 def fitted(token_signal, epochs):

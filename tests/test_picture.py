@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
 from helpers import bird_jpeg, encoded, exif
-from mdcm_edge.media.crop import Box, view_region
+from mdcm_edge.media.crop import WHOLE_PICTURE, Box, view_region
 from mdcm_edge.media.picture import UnreadablePhoto, decode
 from mdcm_edge.training.data.drawn import draw_bird
 
@@ -120,14 +120,42 @@ def test_the_time_is_the_cameras_or_none(tags, taken):
     assert decode(bird_jpeg(exif=exif(**tags)), 100).notes.taken == taken
 
 
-fractions = st.floats(0.01, 1)
+@pytest.mark.parametrize(
+    ("start", "burst_at", "serial_at", "encoding"),
+    [(b"\x01\xf1", 18, 42, "utf-16-le"), (b"RECONYXH2\0", 58, 126, "utf-16-le"), (b"RECONYXUF\0", 55, 75, "ascii")],
+)
+def test_reconyx_maker_notes_give_the_camera_and_the_burst(start, burst_at, serial_at, encoding):
+    def notes(event):
+        content = bytearray(start.ljust(200, b"\0"))
+        content[burst_at + 2] = event
+        serial = "H600HG01".encode(encoding)
+        content[serial_at : serial_at + len(serial)] = serial
+        return decode(bird_jpeg(exif=exif(MakerNote=bytes(content)))).notes
+
+    assert notes(7).serial == "H600HG01"
+    assert notes(7).burst == notes(7).burst != notes(8).burst
+    assert decode(bird_jpeg(exif=exif(MakerNote=start))).notes.serial is None
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_small_bird_is_cropped_from_the_full_size_picture(orientation):
+    stripes = np.zeros((3001, 4003, 3), np.uint8)
+    stripes[:, ::2] = 255  # a shrunk picture would show grey
+    tags = Image.Exif()
+    tags[ExifTags.Base.Orientation] = orientation
+    picture = decode(encoded(Image.fromarray(stripes), quality=95, exif=tags))
+    assert min(picture.image.size) < 1000
+    assert picture.bird_view(Box(0.5, 0.5, 0.02, 0.02), (224, 224)).std() > 60
+
+
+fractions = st.floats(0.001, 0.999)
 
 
 @given(fractions, fractions, fractions, fractions, st.tuples(st.integers(1, 9000), st.integers(1, 9000)))
-def test_a_view_is_centred_inside_its_box_and_squarer_than_it(width, height, across, down, size):
+def test_a_view_holds_its_box_and_lies_inside_the_picture(width, height, across, down, size):
     box = Box((1 - width) * across, (1 - height) * down, width, height)
-    left, top, right, bottom = view_region(box, size)
-    assert box.left * size[0] < left < right < (box.left + width) * size[0]
-    assert box.top * size[1] < top < bottom < (box.top + height) * size[1]
-    assert (left + right) / 2 == pytest.approx((box.left + width / 2) * size[0])
-    assert ((right - left) / (bottom - top)) ** 2 == pytest.approx(width * size[0] / (height * size[1]))
+    view = view_region(box, size)
+    assert box.share_inside(view) == pytest.approx(1)
+    assert view.share_inside(WHOLE_PICTURE) == pytest.approx(1)
+    if max(view.width, view.height) < 1:
+        assert (view.width / view.height) ** 2 * size[0] / size[1] == pytest.approx(width / height)

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from helpers import bird_jpeg, edit_json, encoded, exif, snapshot, write
 from mdcm_edge.model.folder import ModelFolder
 from mdcm_edge.model.samples import read_samples
-from mdcm_edge.training import packing
+from mdcm_edge.training import graphs
 from mdcm_edge.training.data.drawn import SPECIES
 
 TRAIN = ("train", "--preset", "tiny", "--check-views", 40)
@@ -82,7 +82,7 @@ def test_a_run_that_fails_at_the_end_leaves_the_old_model(cli, model, data, monk
         raise failure
 
     before = snapshot(model)
-    monkeypatch.setattr(packing, "export_graph", half_export)
+    monkeypatch.setattr(graphs, "export_graph", half_export)
     cli(*TRAIN, status=1)
     assert snapshot(model) == before
 

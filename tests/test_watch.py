@@ -55,7 +55,7 @@ def test_what_is_there_then_each_arrival_once_it_is_whole(cli, watch):
     assert [row["status"] for row in csv_rows(cli("export", "--to", "csv").stdout)] == ["identified"] * 3
     process.send_signal(signal.SIGTERM)
     assert process.wait(60) == 0
-    assert "3 photos" in process.stderr.read()
+    assert "3 files" in process.stderr.read()
 
 
 def test_a_file_that_stays_broken_fails_until_it_is_completed(cli, watch):

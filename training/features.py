@@ -13,20 +13,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mdcm_edge.backends.onnx_runtime import INPUT_NAME, open_session
+from mdcm_edge.backends.onnx_runtime import OnnxRunner
 from mdcm_edge.deploy.export import to_onnx
-from mdcm_edge.media.crop import Pixels, whole_view
+from mdcm_edge.media.crop import Box, Pixels
 from mdcm_edge.parallel import ordered_map
 from mdcm_edge.progress import Track
 from mdcm_edge.training.data.survey import TrainingPhoto
-from mdcm_edge.training.models.mdcm import Encoder
-from mdcm_edge.training.views import load_photo, vary
+from mdcm_edge.training.models.mdcm import Encoded, Encoder
+from mdcm_edge.training.views import load_photo, varied_view
 
 VIEWS_PER_PHOTO = 2  # the one that inference would take, then a varied one
 PHOTOS_PER_BATCH = 8
 WORTH_AN_EXPORT = 200  # photos. ONNX Runtime is up to twice as fast as PyTorch on a CPU, but an export takes seconds
 
-Encoded = list[NDArray[np.float32]]  # one photo's class tokens and selected tokens, a row per view
+PhotoTokens = list[NDArray[np.float32]]  # one photo's class tokens and selected tokens, a row per view
 LoadViews = Callable[[TrainingPhoto], Pixels]
 
 
@@ -48,13 +48,14 @@ class Features:
 
 @contextmanager
 def cached_features(
-    encoder: Encoder, photos: Sequence[TrainingPhoto], seed: int, scratch: Path, track: Track
+    encoder: Encoder, photos: Sequence[TrainingPhoto], boxes: Sequence[Box], seed: int, scratch: Path, track: Track
 ) -> Iterator[Features]:
-    side, device = encoder.preset.side, encoder.backbone.mean.device
+    size, device = encoder.preset.size, encoder.backbone.mean.device
+    box_of = dict(zip(photos, boxes, strict=True))
 
     def load_views(photo: TrainingPhoto) -> Pixels:
-        image = load_photo(photo.file, side)
-        return np.stack([whole_view(image, side), whole_view(vary(image, random.Random(f"{seed} {photo.hash}")), side)])
+        picture, chance = load_photo(photo.file), random.Random(f"{seed} {photo.hash}")
+        return np.stack([picture.bird_view(box_of[photo], size), varied_view(picture, box_of[photo], size, chance)])
 
     encode = _in_onnx_runtime if device.type == "cpu" and len(photos) >= WORTH_AN_EXPORT else _in_pytorch
     encoded = track(encode(encoder.eval(), photos, load_views), "Extracting features", len(photos))
@@ -66,20 +67,20 @@ def cached_features(
         yield Features(torch.from_numpy(class_tokens).flatten(0, 1).to(device), token_file, selected.shape[1:])
 
 
-def _in_pytorch(encoder: Encoder, photos: Sequence[TrainingPhoto], load_views: LoadViews) -> Iterator[Encoded]:
+def _in_pytorch(encoder: Encoder, photos: Sequence[TrainingPhoto], load_views: LoadViews) -> Iterator[PhotoTokens]:
     loaded = ordered_map(load_views, photos)
     while batch := list(itertools.islice(loaded, PHOTOS_PER_BATCH)):
         with torch.no_grad():
             outputs = encoder(torch.from_numpy(np.concatenate(batch)).to(encoder.backbone.mean.device))
-        by_photo = (np.split(output.cpu().numpy(), len(batch)) for output in outputs)
+        by_photo = (np.split(output.cpu().numpy(), len(batch)) for output in (outputs.class_token, outputs.selected))
         yield from map(list, zip(*by_photo, strict=True))
 
 
-def _in_onnx_runtime(encoder: Encoder, photos: Sequence[TrainingPhoto], load_views: LoadViews) -> Iterator[Encoded]:
-    session = open_session(to_onnx(encoder, load_views(photos[0]), ["class_token", "selected"]).SerializeToString())
+def _in_onnx_runtime(encoder: Encoder, photos: Sequence[TrainingPhoto], load_views: LoadViews) -> Iterator[PhotoTokens]:
+    runner = OnnxRunner(to_onnx(encoder, load_views(photos[0]), list(Encoded._fields)).SerializeToString())
 
-    def encode(photo: TrainingPhoto) -> Encoded:
-        by_view = [session.run(None, {INPUT_NAME: view[None]}) for view in load_views(photo)]
-        return [np.concatenate(output) for output in zip(*by_view, strict=True)]
+    def encode(photo: TrainingPhoto) -> PhotoTokens:
+        by_view = [runner(view) for view in load_views(photo)]
+        return [np.stack([outputs[name] for outputs in by_view]) for name in ("class_token", "selected")]
 
     return ordered_map(encode, photos)

@@ -8,12 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mdcm_edge.model.card import Calibration, Thresholds
 from mdcm_edge.progress import Track
+from mdcm_edge.training.confidence import confidences, fit_calibration, fit_temperature, fit_thresholds
 from mdcm_edge.training.data.split import NEVER_HELD_OUT
 from mdcm_edge.training.features import VIEWS_PER_PHOTO, Features
 from mdcm_edge.training.loop import predict, tune_head
 from mdcm_edge.training.models.head import MdcmHead
-from mdcm_edge.training.probe import Probe, fit_probe, fit_temperature
+from mdcm_edge.training.models.likeness import Likeness
+from mdcm_edge.training.probe import Probe, fit_likeness, fit_probe
 
 PENALTIES = (1e-4, 5e-4, 2e-3, 8e-3)
 
@@ -23,14 +26,14 @@ class Validation:
     """How a model did on the photos that were held out from it."""
 
     top1: float
-    temperature: float
+    logits: Tensor
     losses: Tensor  # per photo, after calibration
 
     @classmethod
     def of(cls, logits: Tensor, labels: Tensor) -> "Validation":
         temperature = fit_temperature(logits, labels)
         top1 = (logits.argmax(1) == labels).float().mean().item()
-        return cls(top1, temperature, F.cross_entropy(logits / temperature, labels, reduction="none"))
+        return cls(top1, logits, F.cross_entropy(logits / temperature, labels, reduction="none"))
 
     def loses_to(self, rival: "Validation") -> bool:
         """By more than one standard error."""
@@ -41,6 +44,9 @@ class Validation:
 @dataclass(frozen=True)
 class FittedHead:
     head: MdcmHead
+    likeness: Likeness
+    calibration: Calibration
+    thresholds: Thresholds
     penalty: float
     epochs: int  # 0 if the head was left at the probe
     probe: Validation
@@ -59,9 +65,13 @@ def fit_head(
     fold_numbers = sorted(set(folds) - {NEVER_HELD_OUT})
     fitted_on = [rows[fold_of_row != fold] for fold in fold_numbers]
     held_out = [rows[(fold_of_row == fold) & (rows % VIEWS_PER_PHOTO == 0)] for fold in fold_numbers]
+    truth = labels[torch.cat(held_out)]
+
+    def likeness_from(part: Tensor) -> Likeness:
+        return fit_likeness(tokens[part], labels[part], part // VIEWS_PER_PHOTO, blank.classes).requires_grad_(False)
 
     def validate(logits_by_fold: list[Tensor]) -> Validation:
-        return Validation.of(torch.cat(logits_by_fold), labels[torch.cat(held_out)])
+        return Validation.of(torch.cat(logits_by_fold), truth)
 
     def head_from(probe: Probe, part: Tensor, epochs: int) -> MdcmHead:
         head = copy.deepcopy(blank)
@@ -82,4 +92,8 @@ def fit_head(
     if score.loses_to(probe_score):
         epochs, score = 0, probe_score
     head = head_from(fit_probe(tokens, labels, blank.classes, penalty), rows, epochs)
-    return FittedHead(head, penalty, epochs, probe_score, score)
+
+    likeness = torch.cat([likeness_from(part)(tokens[held]) for part, held in zip(fitted_on, held_out, strict=True)])
+    calibration = fit_calibration(score.logits, likeness, truth)
+    thresholds = fit_thresholds(confidences(score.logits, likeness, calibration), score.logits.argmax(1) == truth)
+    return FittedHead(head, likeness_from(rows), calibration, thresholds, penalty, epochs, probe_score, score)

@@ -10,7 +10,11 @@ class Preset:
     stage_ends: tuple[int, ...]  # the blocks that end each stage, counted from 1
     kept_cells: tuple[int, ...]  # how many 2x2 cells each stage selects for itself
     backbone_options: dict[str, int] = field(default_factory=dict)
-    pretrained: bool = True
+    pretrained: bool = True  # a random backbone cannot teach a finder
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.side, self.side
 
 
 PRESETS = {

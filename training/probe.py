@@ -1,47 +1,69 @@
-"""The linear probe that the head starts from: logistic regression on the class token."""
+"""Linear models on frozen tokens: the probe that the head starts from, the finder's layers, and likeness."""
 
-import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mdcm_edge.training.models.likeness import Likeness
+
 WHITENING = 0.5  # how far the spread within a species is evened out: 0 is not at all, 1 is fully
 ITERATIONS = 40
 LOGIT_SCALE = 10.0  # keeps the weights near 1, where L-BFGS starts well
+PRIOR_VIEWS = 10  # a species with few views is taken to be as varied as the others
 
 
 class Probe(NamedTuple):
     weight: Tensor  # [classes, width]
     bias: Tensor
 
-    def __call__(self, class_tokens: Tensor) -> Tensor:
-        return F.linear(class_tokens, self.weight, self.bias)
+    def __call__(self, tokens: Tensor) -> Tensor:
+        return F.linear(tokens, self.weight, self.bias)
 
 
 def fit_probe(class_tokens: Tensor, labels: Tensor, classes: int, penalty: float) -> Probe:
     """Directions in which one species varies (pose, light, background) are shrunk first, and so penalised most."""
     balance = class_balance(labels, classes)
-    means = class_tokens.new_zeros(classes, class_tokens.shape[1]).index_add(0, labels, class_tokens) * balance[:, None]
-    centre = means.mean(0)  # stands in for a bias
+    centre, transform = _whitening(class_tokens, labels, classes)  # the centre stands in for a bias
     centred = class_tokens - centre
-    transform = _whitening(class_tokens - means[labels])
     transform /= (centred @ transform).norm(dim=1).mean().clamp_min(1e-12) / LOGIT_SCALE
     inputs = centred @ transform
-
-    weight = inputs.new_zeros(classes, inputs.shape[1], requires_grad=True)
-    optimiser = torch.optim.LBFGS([weight], max_iter=ITERATIONS, history_size=10, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
-        optimiser.zero_grad()
-        value = F.cross_entropy(F.linear(inputs, weight), labels, weight=balance) + penalty * weight.square().sum()
-        value.backward()
-        return value
-
-    optimiser.step(loss)
-    folded = weight.detach() @ transform.T
+    weight = _minimise(
+        lambda weight: (
+            F.cross_entropy(F.linear(inputs, weight), labels, weight=balance) + penalty * weight.square().sum()
+        ),
+        inputs.new_zeros(classes, inputs.shape[1]),
+    )
+    folded = weight @ transform.T
     return Probe(folded, -folded @ centre)
+
+
+def fit_yes_or_no(tokens: Tensor, is_yes: Tensor, penalty: float) -> Probe:
+    """One logit. `tokens` is standardised in place, since it can be large."""
+    centre, spread = tokens.mean(0), tokens.std(0) + 1e-6
+    inputs, targets = tokens.sub_(centre).div_(spread), is_yes.float()
+    fitted = _minimise(
+        lambda both: (
+            F.binary_cross_entropy_with_logits(inputs @ both[1:] + both[0], targets) + penalty * both[1:].square().sum()
+        ),
+        inputs.new_zeros(1 + inputs.shape[1]),
+    )
+    weight = fitted[None, 1:] / spread
+    return Probe(weight, fitted[:1] - weight @ centre)
+
+
+def fit_likeness(class_tokens: Tensor, labels: Tensor, photos: Tensor, classes: int) -> Likeness:
+    """`photos` numbers the photo of each view, so that no view is measured against its own photo."""
+    centre, transform = _whitening(class_tokens, labels, classes)
+    whitened = (class_tokens - centre) @ transform
+    sums = _sums(whitened, labels, classes)
+    others = sums[labels] - _sums(whitened, photos, int(photos.max()) + 1)[photos]
+    cosines = F.cosine_similarity(whitened, others, dim=1)
+    counts = torch.bincount(labels, minlength=classes)
+    typical = (_sums(cosines[:, None], labels, classes)[:, 0] + PRIOR_VIEWS * cosines.mean()) / (counts + PRIOR_VIEWS)
+    return Likeness(len(centre), classes).to(centre.device).set_to(centre, transform, sums, typical)
 
 
 def class_balance(labels: Tensor, classes: int) -> Tensor:
@@ -49,18 +71,27 @@ def class_balance(labels: Tensor, classes: int) -> Tensor:
     return 1 / torch.bincount(labels, minlength=classes).clamp_min(1)
 
 
-def _whitening(residuals: Tensor) -> Tensor:
+def _sums(rows: Tensor, groups: Tensor, count: int) -> Tensor:
+    return rows.new_zeros(count, rows.shape[1]).index_add(0, groups, rows)
+
+
+def _whitening(class_tokens: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    """The middle of the species' means, and the matrix that evens out the spread within a species."""
+    means = _sums(class_tokens, labels, classes) * class_balance(labels, classes)[:, None]
+    residuals = class_tokens - means[labels]
     variances, directions = torch.linalg.eigh(residuals.T @ residuals / len(residuals))
-    return directions / (WHITENING * variances + (1 - WHITENING) * variances.mean() + 1e-6).sqrt()
+    return means.mean(0), directions / (WHITENING * variances + (1 - WHITENING) * variances.mean() + 1e-6).sqrt()
 
 
-def fit_temperature(logits: Tensor, labels: Tensor) -> float:
-    """The temperature that best calibrates held-out logits.
+def _minimise(loss_at: Callable[[Tensor], Tensor], start: Tensor) -> Tensor:
+    point = start.requires_grad_()
+    optimiser = torch.optim.LBFGS([point], max_iter=ITERATIONS, history_size=10, line_search_fn="strong_wolfe")
 
-    The targets are softened as in Platt scaling, so that a few photos, all right, do not license certainty.
-    """
-    smoothing = 1 / (len(labels) + 2)
-    temperatures = torch.logspace(math.log10(0.1), math.log10(10), 97).tolist()
-    return min(
-        temperatures, key=lambda value: F.cross_entropy(logits / value, labels, label_smoothing=smoothing).item()
-    )
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        value = loss_at(point)
+        value.backward()
+        return value
+
+    optimiser.step(loss)
+    return point.detach()

@@ -11,25 +11,29 @@ import torch
 
 from mdcm_edge.errors import MdcmEdgeError
 from mdcm_edge.files import staging_area
-from mdcm_edge.model.card import Provenance
+from mdcm_edge.model.card import CLASSIFIER, FINDER, SPOTTER, Provenance
 from mdcm_edge.model.folder import ModelFolder, existing_model, replace_model
-from mdcm_edge.model.labels import Label, kind_of
+from mdcm_edge.model.labels import Label
 from mdcm_edge.progress import Track, untracked
 from mdcm_edge.training.data.dataset import Dataset
 from mdcm_edge.training.data.split import assign_folds
 from mdcm_edge.training.data.survey import survey
 from mdcm_edge.training.features import cached_features
 from mdcm_edge.training.fitting import fit_head
+from mdcm_edge.training.graphs import export, main_boxes
 from mdcm_edge.training.models.mdcm import Mdcm
 from mdcm_edge.training.packing import Trained, pack_model
 from mdcm_edge.training.presets import PRESETS
 from mdcm_edge.training.sampling import divide_photos
 from mdcm_edge.training.settings import Settings
+from mdcm_edge.training.teaching import teach_finder
 
 log = logging.getLogger(__name__)
 
 
-def train(dataset: Dataset, folder: Path, settings: Settings, track: Track = untracked) -> ModelFolder:
+def train(
+    dataset: Dataset, labels: list[Label], folder: Path, settings: Settings, track: Track = untracked
+) -> ModelFolder:
     """A model that is already in `folder` stays in use until the new one is whole."""
     device = _choose_device(settings.device)
     existing_model(folder)  # refuse now what could not be replaced at the end
@@ -37,19 +41,32 @@ def train(dataset: Dataset, folder: Path, settings: Settings, track: Track = unt
         photos = survey(dataset, track)
         folds = assign_folds(photos, settings.seed)
         sample_sources = divide_photos(photos, settings.seed)
-        labels = [Label(name, kind_of(name)) for name in dataset.classes]
         log.info("Training %s on %d photos, on the %s.", settings.preset, len(photos), _describe(device))
         log.info("Labels: %s.", _describe_kinds(labels))
 
         torch.manual_seed(settings.seed)
         network = _new_network(settings, len(labels)).to(device)
+        graphs, weights, collages = {}, {}, None
+        if network.encoder.preset.pretrained:
+            finder, spotter, collages = teach_finder(
+                network.encoder.preset, sample_sources.animals, device, settings.seed, track
+            )
+            graphs = {
+                FINDER: export(FINDER, finder, photos, staging),
+                SPOTTER: export(SPOTTER, spotter, photos, staging),
+            }
+            weights = {f"finder.{name}": value for name, value in finder.taught_weights().items()}
+            del finder, spotter
+        boxes = main_boxes(photos, graphs, staging, track)
+
         class_of = {label.name: number for number, label in enumerate(labels)}
-        with cached_features(network.encoder, photos, settings.seed, staging, track) as features:
+        with cached_features(network.encoder, photos, boxes, settings.seed, staging, track) as features:
             classes = [class_of[photo.label] for photo in photos]
             fitted = fit_head(network.head, features, classes, folds, settings.epochs, track)
         if fitted.epochs < settings.epochs:
             log.info("Tuning lost to the linear probe on validation, so the head is left at the probe.")
-        network.head = fitted.head
+        network.head, network.likeness = fitted.head, fitted.likeness
+        graphs[CLASSIFIER] = export(CLASSIFIER, network, photos, staging)
 
         provenance: Provenance = {
             **asdict(settings),
@@ -63,7 +80,7 @@ def train(dataset: Dataset, folder: Path, settings: Settings, track: Track = unt
             "trained": datetime.now(timezone.utc).isoformat(timespec="seconds"),
             "versions": [f"{name} {version(name)}" for name in ("mdcm-edge", "torch", "timm")],
         }
-        trained = Trained(network, labels, fitted, photos, provenance)
+        trained = Trained(graphs, weights | network.state_dict(), collages, labels, fitted, photos, provenance)
         return replace_model(folder, pack_model(trained, sample_sources, settings, staging, track), staging)
 
 

@@ -2,28 +2,54 @@
 
 import random
 
+import numpy as np
 from PIL import Image, ImageOps
 
 from mdcm_edge.errors import MdcmEdgeError
-from mdcm_edge.media.crop import side_to_decode
-from mdcm_edge.media.picture import UnreadablePhoto, decode, read_photo
+from mdcm_edge.media.crop import WHOLE_PICTURE, Box, Pixels, Size
+from mdcm_edge.media.picture import Picture, UnreadablePhoto, decode, read_photo
 
 GREY_SHARE = 0.25  # of the varied views. It teaches night frames at no cost by day; every view in grey does cost
-SMALLEST_SHARE = 0.75  # of each side, that a varied view keeps
+DISTANT_SHARE = 0.35  # of the varied views: those with as few pixels as a distant bird has
+DISTANT_SIDES = (64, 150)
+BOX_SCALES = (0.8, 1.3)
+BOX_SHIFT = 0.08  # of the box's side
+SMALLEST_SHARE = 0.75  # of each side, that a varied picture keeps
 
 
-def load_photo(file: str, view_side: int) -> Image.Image:
+def load_photo(file: str) -> Picture:
     try:
-        return decode(read_photo(file), side_to_decode(view_side)).image
+        return decode(read_photo(file))
     except UnreadablePhoto as error:
         raise MdcmEdgeError(f"{file} changed during training: {error}. Train again.") from error
 
 
-def vary(image: Image.Image, chance: random.Random) -> Image.Image:
-    """A random part of the picture, mirrored at random, and sometimes without colour."""
+def varied_view(picture: Picture, bird: Box, size: Size, chance: random.Random) -> Pixels:
+    if bird == WHOLE_PICTURE:
+        return Picture(varied_picture(picture.image, chance)).bird_view(bird, size)
+    x, y = (
+        middle + side * chance.uniform(-BOX_SHIFT, BOX_SHIFT)
+        for middle, side in zip(bird.centre, bird[2:], strict=True)
+    )
+    box = Box.around((x, y), bird.width * chance.uniform(*BOX_SCALES), bird.height * chance.uniform(*BOX_SCALES))
+    view = Image.fromarray(picture.bird_view(box, size))
+    if chance.random() < DISTANT_SHARE:
+        side = chance.randint(*DISTANT_SIDES)
+        view = view.resize((side, side), Image.Resampling.BICUBIC).resize(size, Image.Resampling.BICUBIC)
+    return mirrored_or_grey(view, chance)
+
+
+def varied_picture(image: Image.Image, chance: random.Random) -> Pixels:
+    """A random part of the picture."""
     width, height = (max(1, round(side * chance.uniform(SMALLEST_SHARE, 1))) for side in image.size)
     left, top = chance.randint(0, image.width - width), chance.randint(0, image.height - height)
-    part = image.crop((left, top, left + width, top + height))
-    if chance.random() < 0.5:
-        part = ImageOps.mirror(part)
-    return part.convert("L").convert("RGB") if chance.random() < GREY_SHARE else part
+    return mirrored_or_grey(image.crop((left, top, left + width, top + height)), chance)
+
+
+def without_colour(pixels: Pixels) -> Pixels:
+    return np.asarray(Image.fromarray(pixels).convert("L").convert("RGB"))
+
+
+def mirrored_or_grey(image: Image.Image, chance: random.Random) -> Pixels:
+    pixels = np.asarray(ImageOps.mirror(image) if chance.random() < 0.5 else image)
+    return without_colour(pixels) if chance.random() < GREY_SHARE else pixels

@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from mdcm_edge.backends.gate import GateReport
 from mdcm_edge.backends.nvidia import gpu_name, import_tensorrt
-from mdcm_edge.backends.onnx_runtime import OnnxRunner, processor_family
+from mdcm_edge.backends.onnx_runtime import OnnxRunner, Outputs, processor_family
 from mdcm_edge.backends.tensorrt_runtime import TensorRtRunner
 from mdcm_edge.errors import MdcmEdgeError
 from mdcm_edge.files import publish, written_whole
@@ -23,7 +21,7 @@ log = logging.getLogger(__name__)
 
 Target = Literal["cpu", "tensorrt", "tensorrt-rtx"]
 Precision = Literal["fp32", "fp16", "int8"]
-Runner = Callable[[Pixels], NDArray[np.float32]]  # one view to its logits
+Runner = Callable[[Pixels], Outputs]
 
 
 class Engine(msgspec.Struct, frozen=True):
@@ -64,7 +62,12 @@ def platform_of(target: Target) -> str:
 def open_runners(model: ModelFolder, target: Target, files: Mapping[str, Path]) -> dict[str, Runner]:
     if target == "cpu":
         return {role: OnnxRunner(path) for role, path in files.items()}
-    return {role: TensorRtRunner(path, target, model.card.graphs[role].side) for role, path in files.items()}
+    return {role: TensorRtRunner(path, target, model.card.graphs[role].size) for role, path in files.items()}
+
+
+def own_runners(model: ModelFolder) -> dict[str, Runner]:
+    """The model's FP32 graphs on the CPU, which need no building."""
+    return open_runners(model, "cpu", {role: model.verified(graph.file) for role, graph in model.card.graphs.items()})
 
 
 def load_engine(model: ModelFolder, engine: Engine) -> dict[str, Runner]:

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from mdcm_edge.media.crop import Pixels
 
 INPUT_NAME = "views"
-OUTPUT_NAME = "logits"
 BATCH_AXIS = "batch"
+
+Outputs = dict[str, NDArray[np.float32]]  # by name, without the batch axis
 
 # The graph c = MatMulInteger(a, b). It is kept serialised, since importing onnx would double the start-up time.
 INTEGER_PRODUCT = base64.b64decode(
@@ -40,9 +41,11 @@ def open_session(graph: Path | bytes) -> ort.InferenceSession:
 class OnnxRunner:
     def __init__(self, graph: Path | bytes) -> None:
         self._session = open_session(graph)
+        self._names = [output.name for output in self._session.get_outputs()]
 
-    def __call__(self, view: Pixels) -> NDArray[np.float32]:
-        return self._session.run([OUTPUT_NAME], {INPUT_NAME: view[None]})[0][0]
+    def __call__(self, view: Pixels) -> Outputs:
+        batches = self._session.run(self._names, {INPUT_NAME: view[None]})
+        return {name: batch[0] for name, batch in zip(self._names, batches, strict=True)}
 
 
 @cache

@@ -10,6 +10,7 @@ import click
 from mdcm_edge.cli.build_engine import build_engine
 from mdcm_edge.cli.classify import classify
 from mdcm_edge.cli.evaluate import evaluate
+from mdcm_edge.cli.explain import explain
 from mdcm_edge.cli.export import export
 from mdcm_edge.cli.terminal import printable, show_messages
 from mdcm_edge.cli.train import train
@@ -35,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, build_engine, classify, watch, evaluate, export],
+    commands=[train, build_engine, classify, watch, evaluate, explain, export],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="mdcm-edge")

@@ -1,38 +1,52 @@
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from mdcm_edge.cli import options
-from mdcm_edge.cli.records import print_records
-from mdcm_edge.cli.terminal import track
+from mdcm_edge.cli.records import print_records, print_visits
+from mdcm_edge.cli.terminal import track, track_in_lines
 from mdcm_edge.errors import MdcmEdgeError
 
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-@options.model_option
+@options.recognizer_options
 @options.results_option
 @options.format_option("table", "jsonl", "csv")
+@options.by_option
 @options.camera_option
-@options.engine_option
+@options.site_option
+@click.option(
+    "--boxes", type=options.UNCHECKED_PATH, metavar="FILE", help="MegaDetector results, in place of the finder."
+)
 def classify(
-    paths: tuple[str, ...], model: Path, results: Path, output_format: str, camera: str | None, engine: str | None
+    paths: tuple[str, ...],
+    results: Path,
+    output_format: str,
+    by: str,
+    camera: str | None,
+    boxes: Path | None,
+    **recognizer_options: Any,
 ) -> None:
-    """Name the birds in photos and folders of photos.
+    """Find and name the birds in photos, videos and folders of them.
 
     Answers are stored as they come, so the same command again resumes.
 
     \b
-    mdcm-edge classify /media/card --format csv > birds.csv
+    mdcm-edge classify /media/card --by visit --format csv > visits.csv
     """
-    from mdcm_edge.media.scan import find_photos
+    from mdcm_edge.media.scan import find_media
 
-    files = list(find_photos(paths))
-    if not files:
-        raise MdcmEdgeError(f"There are no photos in {', '.join(paths)}. Give JPEG, PNG, WebP, TIFF or BMP files.")
-    recognizer = options.open_recognizer(model, engine)
-    records = recognizer.classify_files(files, results, camera)
-    if not sys.stdout.isatty():  # on a terminal, the rows show the progress
-        records = track(records, "Classifying", len(files))
-    print_records(records, output_format, recognizer.model.card.labels)
+    if not any(find_media(paths)):
+        raise MdcmEdgeError(
+            f"There are no photos in {', '.join(paths)}. Give JPEG, PNG, WebP, TIFF or BMP files, or videos."
+        )
+    recognizer = options.open_recognizer(**recognizer_options)
+    labels = recognizer.model.card.labels
+    if by == "visit":
+        print_visits(list(recognizer.visits(paths, results, camera, boxes, track)), output_format, labels)
+    else:  # a bar would be torn by rows on the same terminal
+        progress = track_in_lines if sys.stdout.isatty() else track
+        print_records(recognizer.classify(paths, results, camera, boxes, progress), output_format, labels)

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -9,10 +10,9 @@ from mdcm_edge.cli.terminal import track
 
 @click.command()
 @click.argument("data", type=options.UNCHECKED_PATH)
-@options.model_option
+@options.recognizer_options
 @options.format_option("table", "json")
-@options.engine_option
-def evaluate(data: Path, model: Path, output_format: str, engine: str | None) -> None:
+def evaluate(data: Path, output_format: str, **recognizer_options: Any) -> None:
     """Score the model on new labelled photos.
 
     DATA is laid out as for `train`. If it has a test part, only that is used.
@@ -25,7 +25,7 @@ def evaluate(data: Path, model: Path, output_format: str, engine: str | None) ->
     from mdcm_edge.training.data.layouts import read_dataset
 
     dataset = read_dataset(data)
-    result = evaluation.evaluate(options.open_recognizer(model, engine), dataset.test or dataset.training, track)
+    result = evaluation.evaluate(options.open_recognizer(**recognizer_options), dataset.test or dataset.training, track)
     if output_format == "json":
         click.echo(to_json(result).decode(), nl=False)
         return
@@ -35,3 +35,6 @@ def evaluate(data: Path, model: Path, output_format: str, engine: str | None) ->
         confusions = [(pair.species, pair.taken_for or "nothing", pair.images) for pair in result.confusions]
         print_table(["Species", "Taken for", "Photos"], confusions, text_columns=2)
     click.echo(f"Top-1 {result.top1:.1%} and top-5 {result.top5:.1%}, on {result.images} photos.")
+    right = "" if result.identified_right is None else f", and {result.identified_right:.1%} of those are right"
+    click.echo(f"{result.identified:.1%} are identified{right}. {result.empty:.1%} are empty.")
+    click.echo(f"The calibration error is {result.calibration_error:.3f}.")

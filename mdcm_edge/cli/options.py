@@ -25,16 +25,33 @@ engine_option = click.option(
 camera_option = click.option(
     "--camera", type=as_text, metavar="NAME", help="The camera's name, in place of its serial number or folder."
 )
+names_option = click.option(
+    "--names", type=UNCHECKED_PATH, metavar="FILE", help="A table of each label's common and scientific name."
+)
+species_option = click.option(
+    "--species", type=UNCHECKED_PATH, metavar="FILE", help="A list of the birds that may be named; others are unknown."
+)
+site_option = click.option(
+    "--site", type=UNCHECKED_PATH, metavar="FILE", help="A table of each camera's place, clock and regions to ignore."
+)
+by_option = click.option(
+    "--by", type=click.Choice(["photo", "visit"]), default="photo", help="What each line is about."
+)
+
+
+def recognizer_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Those that `open_recognizer` takes."""
+    return model_option(engine_option(species_option(names_option(command))))
 
 
 def format_option(*formats: str) -> Callable[[Any], Any]:
     return click.option("--format", "output_format", type=click.Choice(formats), default="table", help="How to print.")
 
 
-def open_recognizer(model: Path, engine: str | None) -> "Recognizer":
+def open_recognizer(model: Path, engine: str | None, **tables: Path | None) -> "Recognizer":
     from mdcm_edge.recognition.recognizer import Recognizer
 
-    recognizer = Recognizer(model, engine)
+    recognizer = Recognizer(model, engine, **tables)
     slow = recognizer.engine == "cpu-fp32" and engine is None
     hint = " For more speed, run `mdcm-edge build-engine --int8`." if slow else ""
     say(f"Using the engine {recognizer.engine} of model {recognizer.model.card.id}.{hint}")

@@ -38,7 +38,7 @@ def show_messages() -> None:
 
 def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     """Show progress with the time left: a bar on a terminal, and now and then a line in a log."""
-    return (_with_bar if sys.stderr.isatty() else _with_lines)(items, description, total)
+    return (_with_bar if sys.stderr.isatty() else track_in_lines)(items, description, total)
 
 
 def _with_bar(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
@@ -55,7 +55,7 @@ def _with_bar(items: Iterable[Item], description: str, total: int) -> Iterator[I
         yield from bar.track(items, total=total)
 
 
-def _with_lines(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+def track_in_lines(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     start = last_line = time.monotonic()
     for done, item in enumerate(items, start=1):
         yield item

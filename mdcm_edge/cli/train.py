@@ -15,6 +15,7 @@ DEFAULTS = Settings()
 @click.command()
 @click.argument("data", type=options.UNCHECKED_PATH, default="data")
 @options.model_option
+@options.names_option
 @click.option("--preset", type=click.Choice(list(PRESETS)), default=DEFAULTS.preset, help="The model to train.")
 @click.option("--tune", type=click.Choice(["head"]), default=DEFAULTS.tune, help="The part that learns.")
 @click.option("--epochs", type=click.IntRange(min=0), default=DEFAULTS.epochs, help="Passes over the cached features.")
@@ -26,7 +27,7 @@ DEFAULTS = Settings()
     help="The most views to keep for checking engines.",
 )
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=DEFAULTS.seed, help="For the folds and the views.")
-def train(data: Path, model: Path, **settings: Any) -> None:
+def train(data: Path, model: Path, names: Path | None, **settings: Any) -> None:
     """Train a model on your own photos.
 
     DATA (default: ./data) holds a folder per species, or CUB-200-2011. The name `cub` downloads that data set.
@@ -34,6 +35,8 @@ def train(data: Path, model: Path, **settings: Any) -> None:
     \b
     mdcm-edge train my-photos
     """
+    from mdcm_edge.model.labels import Label, kind_of
+    from mdcm_edge.model.names import with_names
     from mdcm_edge.training.data.download import download_cub
     from mdcm_edge.training.data.layouts import read_dataset
 
@@ -47,7 +50,8 @@ def train(data: Path, model: Path, **settings: Any) -> None:
         download_cub(data, track)
         dataset = read_dataset(data)
 
-    card = run.train(dataset, model, Settings(**settings), track).card
+    labels = [Label(name, kind_of(name)) for name in dataset.classes]
+    card = run.train(dataset, with_names(labels, names) if names else labels, model, Settings(**settings), track).card
     top1, photos = card.metrics["validation_top1"], card.metrics["validation_photos"]
     say(f"Validation top-1 is {top1:.1%}, on {photos} photos held out in turn.")
     elsewhere = "" if model == Path("model") else f" --model {model}"

@@ -1,6 +1,7 @@
 import signal
 import threading
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,11 +13,11 @@ from mdcm_edge.media.arrivals import DEFAULT_PATIENCE
 
 @click.command()
 @click.argument("folders", nargs=-1, required=True, metavar="FOLDER...")
-@options.model_option
+@options.recognizer_options
 @options.results_option
 @options.format_option("table", "jsonl")
 @options.camera_option
-@options.engine_option
+@options.site_option
 @click.option(
     "--patience",
     type=click.FloatRange(min=0),
@@ -26,14 +27,13 @@ from mdcm_edge.media.arrivals import DEFAULT_PATIENCE
 )
 def watch(
     folders: tuple[str, ...],
-    model: Path,
     results: Path,
     output_format: str,
     camera: str | None,
-    engine: str | None,
     patience: float,
+    **recognizer_options: Any,
 ) -> None:
-    """Classify a folder, then each photo that arrives in it.
+    """Classify a folder, then each photo or video that arrives in it.
 
     Photos that are already in the results are not printed again. Ctrl-C stops it.
 
@@ -41,7 +41,7 @@ def watch(
     mdcm-edge watch /camera/feed
     """
     stop = threading.Event()
-    recognizer = options.open_recognizer(model, engine)
+    recognizer = options.open_recognizer(**recognizer_options)
     records = recognizer.watch(folders, results, camera, patience, stop)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

@@ -11,7 +11,7 @@ from functools import cache
 
 from mdcm_edge.errors import MdcmEdgeError
 from mdcm_edge.files import StrPath
-from mdcm_edge.media.scan import file_signature, photos_below
+from mdcm_edge.media.scan import file_signature, media_below
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,7 @@ class Arrivals:
         self._pending: dict[str, _Pending] = {}
         self._done: dict[str, str] = {}  # file to signature
         self._next_scan = 0.0
+        self._backlog: set[str] = set()
         self._warn_once = cache(log.warning)
 
     def __enter__(self) -> "Arrivals":
@@ -80,6 +81,12 @@ class Arrivals:
         self._done[file] = self._pending.pop(file).signature
         return True
 
+    def was_seen_arriving(self, file: str) -> bool:
+        """Asked once for each final reading. When a file came that was there at the start is not known."""
+        was_waiting = file in self._backlog
+        self._backlog.discard(file)
+        return not was_waiting
+
     def _notice(self, file: str) -> None:
         signature = file_signature(file)
         if signature is None or signature == self._done.get(file):
@@ -90,7 +97,9 @@ class Arrivals:
 
     def _scan(self) -> None:
         start = time.monotonic()
-        files = dict.fromkeys(file for folder in self._folders for file in photos_below(folder, self._warn_once))
+        files = dict.fromkeys(file for folder in self._folders for file in media_below(folder, self._warn_once))
+        if not self._next_scan:
+            self._backlog = set(files)
         self._done = {file: signature for file, signature in self._done.items() if file in files}
         for file in files:
             self._notice(file)

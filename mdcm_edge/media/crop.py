@@ -1,12 +1,15 @@
-"""The one rule that turns a box in a picture into the square view that a network sees."""
+"""Boxes, and the one rule that turns a bird's box into the part of the picture that the classifier sees."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 Pixels = NDArray[np.uint8]
+Size = tuple[int, int]  # width and height, in pixels
+
+MARGIN = 1.05
+KEPT_SHARE = 0.9  # of a picture with no box: its rim holds a trap's information strip more often than the bird
 
 
 class Box(NamedTuple):
@@ -17,28 +20,55 @@ class Box(NamedTuple):
     width: float
     height: float
 
+    @classmethod
+    def around(cls, centre: tuple[float, float], width: float, height: float) -> "Box":
+        """Moved, and if need be cut, to lie inside the picture."""
+        width, height = min(width, 1), min(height, 1)
+        left, top = min(max(centre[0] - width / 2, 0), 1 - width), min(max(centre[1] - height / 2, 0), 1 - height)
+        return cls(left, top, width, height)
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return self.left + self.width / 2, self.top + self.height / 2
+
+    @property
+    def area(self) -> float:
+        return self.width * self.height
+
+    def corners(self, size: Size = (1, 1)) -> tuple[float, float, float, float]:
+        """Left, top, right and bottom, in the pixels of a picture of that size."""
+        right, bottom = min(self.left + self.width, 1), min(self.top + self.height, 1)
+        return self.left * size[0], self.top * size[1], right * size[0], bottom * size[1]
+
+    def share_inside(self, other: "Box") -> float:
+        width = min(self.left + self.width, other.left + other.width) - max(self.left, other.left)
+        height = min(self.top + self.height, other.top + other.height) - max(self.top, other.top)
+        return width * height / self.area if width > 0 and height > 0 else 0.0
+
+    def overlap(self, other: "Box") -> float:
+        """The share of the smaller box that lies in the larger."""
+        return max(self.share_inside(other), other.share_inside(self))
+
+    def seen_through(self, window: "Box") -> "Box":
+        """This box, given in fractions of `window`, in fractions of the picture."""
+        left, top = window.left + self.left * window.width, window.top + self.top * window.height
+        return Box(left, top, self.width * window.width, self.height * window.height)
+
+    def rounded(self) -> "Box":
+        left, top, right, bottom = (round(float(edge), 4) for edge in self.corners())
+        return Box(left, top, round(right - left, 4), round(bottom - top, 4))
+
 
 WHOLE_PICTURE = Box(0.0, 0.0, 1.0, 1.0)
-KEPT_SHARE = 0.9  # of each side: the rim holds a trap's information strip more often than it holds the bird
 
 
-def view_region(box: Box, size: tuple[int, int]) -> tuple[float, float, float, float]:
-    """The pixels that a view shows, as left, top, right, bottom: the box's middle, cut halfway to square."""
-    width, height = box.width * size[0], box.height * size[1]
-    centre_x, centre_y = box.left * size[0] + width / 2, box.top * size[1] + height / 2
-    short = min(width, height)
-    reach_x, reach_y = ((side * short) ** 0.5 * KEPT_SHARE / 2 for side in (width, height))
-    return centre_x - reach_x, centre_y - reach_y, centre_x + reach_x, centre_y + reach_y
+def view_region(bird: Box, size: Size) -> Box:
+    """The box, widened halfway to square and given a margin. Squeezing the rest of the way keeps the bird large.
 
-
-def crop_view(image: Image.Image, box: Box, side: int) -> Pixels:
-    return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, box=view_region(box, image.size)))
-
-
-def whole_view(image: Image.Image, side: int) -> Pixels:
-    return crop_view(image, WHOLE_PICTURE, side)
-
-
-def side_to_decode(view_side: int) -> int:
-    """The least that a picture's short side may be shrunk to, if a view of all of it is to lose no detail."""
-    return round(view_side / KEPT_SHARE)
+    A whole picture cannot be widened, and is cut instead.
+    """
+    width, height = bird.width * size[0], bird.height * size[1]
+    square, scale = (min(width, height), KEPT_SHARE) if bird == WHOLE_PICTURE else (max(width, height), MARGIN)
+    return Box.around(
+        bird.centre, (width * square) ** 0.5 * scale / size[0], (height * square) ** 0.5 * scale / size[1]
+    )

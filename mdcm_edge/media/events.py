@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from watchdog import events
 from watchdog.observers import Observer
 
-from mdcm_edge.media.scan import is_hidden, is_photo_name
+from mdcm_edge.media.scan import is_hidden, is_media_name
 
 log = logging.getLogger(__name__)
 
@@ -56,5 +56,5 @@ class _Handler(events.FileSystemEventHandler):
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         below = os.path.relpath(os.fsdecode(event.dest_path or event.src_path), self._real_folder)
-        if not event.is_directory and is_photo_name(below) and not any(map(is_hidden, below.split(os.sep))):
+        if not event.is_directory and is_media_name(below) and not any(map(is_hidden, below.split(os.sep))):
             self._collected.note(os.path.join(self._folder, below))

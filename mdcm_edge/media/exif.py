@@ -6,6 +6,8 @@ from datetime import datetime
 
 from PIL import ExifTags, Image
 
+from mdcm_edge.media.reconyx import read_reconyx
+
 Tag = ExifTags.Base
 
 
@@ -14,6 +16,7 @@ class CameraNotes:
     taken: str | None = None  # ISO 8601 on the camera's clock, with an offset only if the camera wrote one
     serial: str | None = None
     orientation: int = 1
+    burst: str | None = None  # shared by the frames of one trigger
 
 
 def read_camera_notes(image: Image.Image) -> CameraNotes:
@@ -26,12 +29,14 @@ def read_camera_notes(image: Image.Image) -> CameraNotes:
 
     # The plain DateTime tag is left out: editors set it to the time of saving.
     taken = _time(tag(Tag.DateTimeOriginal), tag(Tag.OffsetTimeOriginal))
-    serial = _text(tag(Tag.BodySerialNumber))
+    makers_serial, burst = read_reconyx(tag(Tag.MakerNote))
+    serial = _text(tag(Tag.BodySerialNumber)) or _text(makers_serial)
     orientation = tag(Tag.Orientation)
     return CameraNotes(
         taken=taken or _time(tag(Tag.DateTimeDigitized), tag(Tag.OffsetTimeDigitized)),
         serial=serial if serial.strip("0") else None,  # all zeros would merge every camera of that make
         orientation=orientation if isinstance(orientation, int) else 1,
+        burst=burst,
     )
 
 

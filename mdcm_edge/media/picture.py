@@ -2,32 +2,40 @@
 
 import hashlib
 import io
+import math
 import os
 import re
 import stat
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
+import cv2
 import numpy as np
 import simplejpeg
 from PIL import Image, UnidentifiedImageError
 
 from mdcm_edge.files import StrPath
+from mdcm_edge.media.crop import Box, Pixels, Size, view_region
 from mdcm_edge.media.exif import CameraNotes, read_camera_notes
 
 MAX_PIXELS = 160_000_000
 MAX_FILE_BYTES = 500_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP")
+WORKING_SIDE = 700  # enough for the search and for most close looks, and little dearer to decode than the least
+HARMLESS_STRETCH = 1.25
 
 # libjpeg's complaints that mean lost pixels. Its others, such as stray bytes before a marker, do no harm.
 _LOST_JPEG_DATA = re.compile("premature end|bad (huffman|arithmetic) code|instead of RST", re.IGNORECASE)
+# For each EXIF orientation: whether to swap rows and columns, and then the direction of each.
 _TURN_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
 }
 
 
@@ -35,23 +43,65 @@ class UnreadablePhoto(Exception):
     """One file cannot be used. The job that met it goes on."""
 
 
-@dataclass(frozen=True)
 class Picture:
-    image: Image.Image  # upright RGB
-    notes: CameraNotes
+    """An upright RGB picture. A large JPEG is held shrunk, and is decoded again for a view that needs more detail."""
+
+    def __init__(
+        self, pixels: Pixels, notes: CameraNotes | None = None, shrunk_from: tuple[bytes, int] | None = None
+    ) -> None:
+        """`shrunk_from` is the file's content, and how many times larger than `pixels` that is."""
+        self.pixels = pixels
+        self.notes = notes or CameraNotes()
+        self._content, self._shrinkage = shrunk_from or (b"", 1)
+        self._by_enlargement = {1: pixels}
+
+    @property
+    def image(self) -> Image.Image:
+        return Image.fromarray(self.pixels)
+
+    @property
+    def size(self) -> Size:
+        return self.pixels.shape[1] * self._shrinkage, self.pixels.shape[0] * self._shrinkage
+
+    def view(self, region: Box, size: Size, harmless_stretch: float = HARMLESS_STRETCH) -> Pixels:
+        height, width, _ = self.pixels.shape
+        stretch = max(size[0] / (region.width * width), size[1] / (region.height * height))
+        enlargement = 1
+        while enlargement < self._shrinkage and enlargement * harmless_stretch < stretch:
+            enlargement *= 2
+        if enlargement not in self._by_enlargement:
+            self._by_enlargement[enlargement] = decode(self._content, (min(width, height) - 1) * enlargement).pixels
+        pixels = self._by_enlargement[enlargement]
+        left, top, right, bottom = region.corners((pixels.shape[1], pixels.shape[0]))
+        part = pixels[math.floor(top) : math.ceil(bottom), math.floor(left) : math.ceil(right)]
+        while part.shape[1] >= 3 * size[0] and part.shape[0] >= 3 * size[1]:  # halving is much the cheapest way down
+            part = np.asarray(cv2.resize(part, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.uint8)
+        return np.asarray(Image.fromarray(part).resize(size, Image.Resampling.BICUBIC))
+
+    def as_held(self) -> "Picture":
+        """One that is never decoded again."""
+        return Picture(self.pixels, self.notes)
+
+    def bird_view(self, bird: Box, size: Size) -> Pixels:
+        return self.view(view_region(bird, self.size), size)
+
+
+@contextmanager
+def open_regular_file(path: StrPath) -> Iterator[BinaryIO]:
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):  # a pipe or a device could block for ever
+            raise UnreadablePhoto("not a regular file")
+        with open(path, "rb") as file:
+            yield file
+    except OSError as error:
+        raise UnreadablePhoto(f"the file cannot be read: {error.strerror or error}") from error
 
 
 def read_photo(path: StrPath) -> bytes:
-    try:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):  # a pipe or a device could block for ever
-            raise UnreadablePhoto("not a regular file")
-        if status.st_size > MAX_FILE_BYTES:
+    with open_regular_file(path) as file:
+        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
             raise UnreadablePhoto(f"the file is larger than {MAX_FILE_BYTES // 10**6} MB; scale it down")
-        with open(path, "rb") as file:
-            return file.read()
-    except OSError as error:
-        raise UnreadablePhoto(f"the file cannot be read: {error.strerror or error}") from error
+        return file.read()
 
 
 def photo_hash(content: bytes) -> str:
@@ -59,7 +109,7 @@ def photo_hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def decode(content: bytes, min_side: int) -> Picture:
+def decode(content: bytes, min_side: int = WORKING_SIDE) -> Picture:
     """Decode a file. A JPEG is shrunk while decoding, as far as leaves both sides at least `min_side`."""
     if not content:
         raise UnreadablePhoto("the file is empty")
@@ -67,6 +117,7 @@ def decode(content: bytes, min_side: int) -> Picture:
         image = Image.open(io.BytesIO(content), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
+        full_width = image.width
         image.draft(None, (min_side, min_side))
         pixels = _jpeg_pixels(image, content) if image.format in ("JPEG", "MPO") else to_rgb(image)
     except UnidentifiedImageError as error:
@@ -78,26 +129,40 @@ def decode(content: bytes, min_side: int) -> Picture:
     except Exception as error:  # Pillow's parsers raise errors of every type on damaged files
         raise UnreadablePhoto(f"the picture is cut short or damaged ({error}); copy it again") from error
     notes = read_camera_notes(image)
-    turn = _TURN_UPRIGHT.get(notes.orientation)
-    return Picture(pixels if turn is None else pixels.transpose(turn), notes)
+    swap, down, across = _TURN_UPRIGHT.get(notes.orientation, (False, 1, 1))
+    upright = (pixels.swapaxes(0, 1) if swap else pixels)[::down, ::across]
+    return Picture(upright, notes, (content, round(full_width / pixels.shape[1])))
 
 
-def to_rgb(image: Image.Image) -> Image.Image:
+def peek_at_notes(path: StrPath) -> CameraNotes:
+    """From the head of the file alone. A file that cannot be read has none; decoding it will say why."""
+    with suppress(Exception), open_regular_file(path) as file:
+        return read_camera_notes(Image.open(file, formats=FORMATS))
+    return CameraNotes()
+
+
+def to_jpeg(pixels: Pixels, quality: int) -> bytes:
+    """From the pixels alone, so that no EXIF, place or comment comes along."""
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=quality)
+    return buffer.getvalue()
+
+
+def to_rgb(image: Image.Image) -> Pixels:
     if image.mode.startswith("I;16"):  # Pillow's own conversion would clip these to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     elif image.mode in ("I", "F"):
         raise ValueError("32-bit samples have no fixed range; save it with 8 or 16 bits")
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    return np.asarray(image.convert("RGB"))
 
 
-def _jpeg_pixels(image: Image.Image, content: bytes) -> Image.Image:
+def _jpeg_pixels(image: Image.Image, content: bytes) -> Pixels:
     """Pillow fills a hole in a JPEG with grey and says nothing; simplejpeg passes libjpeg's complaint on."""
     try:
-        pixels = simplejpeg.decode_jpeg(content, min_width=image.width, min_height=image.height, strict=True)
+        return simplejpeg.decode_jpeg(content, min_width=image.width, min_height=image.height, strict=True)
     except ValueError as complaint:
         if _LOST_JPEG_DATA.search(str(complaint)):
             raise
         return to_rgb(image)
-    return Image.fromarray(pixels)

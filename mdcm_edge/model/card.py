@@ -4,12 +4,19 @@ from typing import Annotated
 
 import msgspec
 
+from mdcm_edge.media.crop import Size
 from mdcm_edge.model.labels import Label
 
 FORMAT_VERSION = 1
-CLASSIFIER = "classifier"  # the role of the graph that names species
+
+# The roles of the graphs.
+CLASSIFIER = "classifier"  # names the species in one bird's view
+FINDER = "finder"  # searches a whole frame
+SPOTTER = "spotter"  # takes a close look at one place, or at a small picture
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+PixelCount = Annotated[int, msgspec.Meta(gt=0)]
 Provenance = dict[str, str | int | float | list[str]]
 
 
@@ -19,11 +26,22 @@ class StoredFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Graph(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """An FP32 ONNX graph. It takes uint8 RGB [batch, side, side, 3] and normalises the pixels itself."""
+    """An FP32 ONNX graph. It takes uint8 RGB [batch, height, width, 3] and normalises the pixels itself."""
 
     file: StoredFile
-    side: Annotated[int, msgspec.Meta(gt=0)]
+    width: PixelCount
+    height: PixelCount
     int8_layers: list[str]  # the MatMul nodes that may be quantised
+
+    @property
+    def size(self) -> Size:
+        return self.width, self.height
+
+
+class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    temperature: Positive  # logits are divided by it
+    stranger_likeness: float  # the likeness at which a bird is as likely a stranger as not
+    likeness_scale: Positive  # the likeness that is worth one unit of log odds
 
 
 class Thresholds(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -35,7 +53,7 @@ class ModelCard(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     id: str
     preset: str
     labels: list[Label]  # in the order of the logits
-    temperature: Annotated[float, msgspec.Meta(gt=0)]  # logits are divided by it
+    calibration: Calibration
     thresholds: Thresholds
     graphs: dict[str, Graph]  # by role
     weights: StoredFile
@@ -47,6 +65,8 @@ class ModelCard(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if CLASSIFIER not in self.graphs:
             raise ValueError("it lists no classifier")
+        if (FINDER in self.graphs) != (SPOTTER in self.graphs):
+            raise ValueError("it lists only one of the finder and the spotter")
 
     def files(self) -> list[StoredFile]:
         return [*(graph.file for graph in self.graphs.values()), self.weights, self.samples, self.training_photos]

@@ -20,6 +20,12 @@ _ANIMAL_WORDS = {
 class Label(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     kind: Kind
+    common_name: str | None = None
+    scientific_name: str | None = None
+
+    @property
+    def genus(self) -> str | None:
+        return self.scientific_name.split()[0].capitalize() if self.scientific_name else None
 
 
 class LabelledPhoto(NamedTuple):

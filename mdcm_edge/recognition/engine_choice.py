@@ -15,7 +15,7 @@ from mdcm_edge.backends.engines import (
     device_name,
     installed_engines,
     load_engine,
-    open_runners,
+    own_runners,
     save_engine,
 )
 from mdcm_edge.errors import MdcmEdgeError
@@ -52,8 +52,7 @@ def choose_engine(model: ModelFolder, name: str | None = None) -> Choice:
     if name not in (None, OWN_GRAPHS):
         names = ", ".join(sorted({OWN_GRAPHS, *(engine.name for engine in engines)}))
         raise MdcmEdgeError(f"{model.path} has no engine {name}. Build it, or choose one of: {names}.")
-    graphs = {role: model.verified(graph.file) for role, graph in model.card.graphs.items()}
-    return Choice(Pipeline(model.card, open_runners(model, "cpu", graphs)), "cpu", "fp32")
+    return Choice(Pipeline(model.card, own_runners(model)), "cpu", "fp32")
 
 
 def run_gate(
@@ -62,7 +61,7 @@ def run_gate(
     """The gate's report, and the milliseconds that a view took."""
 
     def judge(view: CheckView) -> Verdict:
-        return verdict_of(pipeline.look_at_file(view.jpeg), pipeline.rules, view.label, view.handicap)
+        return verdict_of(pipeline.look_at_file(view.jpeg), view.label, view.handicap)
 
     judge(views[0])  # the first run sets things up, and is not timed
     start = time.perf_counter()

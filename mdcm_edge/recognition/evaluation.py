@@ -3,7 +3,9 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
+from contextlib import suppress
+from statistics import fmean
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -17,6 +19,7 @@ from mdcm_edge.recognition.recognizer import Recognizer
 log = logging.getLogger(__name__)
 
 CONFUSIONS_SHOWN = 10
+CALIBRATION_BINS = 15
 Reason = Literal["trained_on", "label_not_in_model", "unreadable"]
 REASONS: dict[Reason, str] = {
     "trained_on": "the model was trained on them",
@@ -41,6 +44,10 @@ class Evaluation(msgspec.Struct, frozen=True):
     images: int
     top1: float
     top5: float
+    identified: float
+    identified_right: float | None
+    empty: float
+    calibration_error: float
     model: str
     backend: str
     precision: str
@@ -49,32 +56,46 @@ class Evaluation(msgspec.Struct, frozen=True):
     confusions: list[Confusion]  # the commonest first
 
 
-def evaluate(recognizer: Recognizer, photos: Sequence[LabelledPhoto], track: Track = untracked) -> Evaluation:
-    trained_on = recognizer.model.training_hashes()
-    pipeline = recognizer.pipeline
+class _Outcome(NamedTuple):
+    truth: str
+    guesses: list[str]
+    status: str
+    confidence: float | None
 
-    def guess(photo: LabelledPhoto) -> list[str] | Reason:
-        if photo.label not in pipeline.rules.kinds:
+    @property
+    def right(self) -> bool:
+        return self.guesses[:1] == [self.truth]
+
+
+def evaluate(recognizer: Recognizer, photos: Sequence[LabelledPhoto], track: Track = untracked) -> Evaluation:
+    labels, trained_on = recognizer.rules.labels, recognizer.model.training_hashes()
+
+    def reason_to_leave_out(photo: LabelledPhoto) -> Reason | None:
+        if photo.label not in labels:
             return "label_not_in_model"
-        try:
-            content = read_photo(photo.file)
-            if photo_hash(content) in trained_on:
-                return "trained_on"
-            subjects = pipeline.look_at_file(content)
-        except UnreadablePhoto as error:
-            log.warning("Left out %s: %s.", photo.file, error)
-            return "unreadable"
-        return [label for label, _ in subjects[0].top] if subjects else []
+        with suppress(UnreadablePhoto):  # its record will say so
+            return "trained_on" if photo_hash(read_photo(photo.file)) in trained_on else None
+        return None
 
     left_out = dict.fromkeys(REASONS, 0)
-    outcomes: Counter[tuple[str, str | None]] = Counter()
-    in_top5 = 0
-    for guesses, photo in zip(track(ordered_map(guess, photos), "Evaluating", len(photos)), photos, strict=True):
-        if isinstance(guesses, str):
-            left_out[guesses] += 1
+    truths = {}
+    for photo, reason in zip(photos, ordered_map(reason_to_leave_out, photos), strict=True):
+        if reason:
+            left_out[reason] += 1
         else:
-            outcomes[photo.label, guesses[0] if guesses else None] += 1
-            in_top5 += photo.label in guesses
+            truths[photo.file] = photo.label
+
+    outcomes = []
+    for record, truth in zip(recognizer.classify_files(list(truths), track=track), truths.values(), strict=True):
+        if record.error:
+            log.warning("Left out %s: %s.", record.file, record.error)
+            left_out["unreadable"] += 1
+        elif record.birds:
+            outcomes.append(
+                _Outcome(truth, [label for label, _ in record.birds[0].top], record.status, record.confidence)
+            )
+        else:
+            outcomes.append(_Outcome(truth, [truth] if labels[truth].kind == "empty" else [], record.status, None))
 
     reasons = "; ".join(f"{count} because {REASONS[reason]}" for reason, count in left_out.items() if count)
     if not outcomes:
@@ -83,16 +104,33 @@ def evaluate(recognizer: Recognizer, photos: Sequence[LabelledPhoto], track: Tra
         )
     if reasons:
         log.warning("Photos left out: %s.", reasons)
+    return _summary(outcomes, left_out, recognizer)
 
-    totals = Counter(truth for truth, _ in outcomes.elements())
-    scores = [SpeciesScore(species, count, outcomes[species, species] / count) for species, count in totals.items()]
-    confusions = [
-        Confusion(truth, answer, count) for (truth, answer), count in outcomes.most_common() if truth != answer
-    ]
+
+def calibration_error(answers: Sequence[tuple[float, bool]]) -> float:
+    """From each answer's confidence and whether it was right: the mean gap between the two, in even bins."""
+    gaps = [0.0] * CALIBRATION_BINS
+    for confidence, right in answers:
+        gaps[min(int(confidence * CALIBRATION_BINS), CALIBRATION_BINS - 1)] += confidence - right
+    return sum(map(abs, gaps)) / max(len(answers), 1)
+
+
+def _summary(outcomes: list[_Outcome], left_out: dict[Reason, int], recognizer: Recognizer) -> Evaluation:
+    pairs = Counter((each.truth, each.guesses[0] if each.guesses else None) for each in outcomes)
+    totals = Counter(each.truth for each in outcomes)
+    scores = [SpeciesScore(species, count, pairs[species, species] / count) for species, count in totals.items()]
+    confusions = [Confusion(truth, answer, count) for (truth, answer), count in pairs.most_common() if truth != answer]
+    named = [each.right for each in outcomes if each.status == "identified"]
     return Evaluation(
-        images=totals.total(),
-        top1=sum(outcomes[species, species] for species in totals) / totals.total(),
-        top5=in_top5 / totals.total(),
+        images=len(outcomes),
+        top1=fmean(each.right for each in outcomes),
+        top5=fmean(each.truth in each.guesses for each in outcomes),
+        identified=len(named) / len(outcomes),
+        identified_right=fmean(named) if named else None,
+        empty=fmean(each.status == "empty" for each in outcomes),
+        calibration_error=calibration_error(
+            [(each.confidence, each.right) for each in outcomes if each.confidence is not None]
+        ),
         model=recognizer.model.card.id,
         backend=recognizer.backend,
         precision=recognizer.precision,

@@ -1,48 +1,94 @@
 """The way one picture takes. Classifying, evaluating and the gate all go through it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from mdcm_edge.backends.engines import Runner
+from mdcm_edge.backends.onnx_runtime import Outputs
 from mdcm_edge.errors import MdcmEdgeError
-from mdcm_edge.media.crop import WHOLE_PICTURE, crop_view, side_to_decode
+from mdcm_edge.media.crop import WHOLE_PICTURE, Box
 from mdcm_edge.media.picture import Picture, decode
-from mdcm_edge.model.card import CLASSIFIER, ModelCard
-from mdcm_edge.results.record import Guesses, Rules, Subject
+from mdcm_edge.model.card import CLASSIFIER, FINDER, ModelCard
+from mdcm_edge.model.labels import Kind
+from mdcm_edge.recognition.finding import PRESENT, AnimalFinder, Finding, Search
+from mdcm_edge.recognition.regions import chances
+from mdcm_edge.recognition.scene import Scene
+from mdcm_edge.results.record import Guesses, Subject
+from mdcm_edge.results.rules import Rules
 
 GUESSES_KEPT = 5
+
+
+class Detection(NamedTuple):
+    """A box from another program."""
+
+    box: Box
+    score: float
+    kind: Kind | None
+
+
+class Look(NamedTuple):
+    """What one picture shows by itself."""
+
+    subjects: list[Subject]  # the main one first
+    search: Search = Search([])  # if it has a scene, it has a finding for each subject
+
+    @property
+    def scene(self) -> Scene | None:
+        return self.search.scene
 
 
 class Pipeline:
     """Safe to share between threads."""
 
     def __init__(self, card: ModelCard, runners: Mapping[str, Runner]) -> None:
-        self.rules = Rules(card.thresholds, {label.name: label.kind for label in card.labels})
+        self.rules = Rules(card.thresholds, {label.name: label for label in card.labels})
+        self.finder = AnimalFinder(card.graphs, runners) if FINDER in card.graphs else None
         self._card = card
         self._classifier = runners[CLASSIFIER]
-        self._side = card.graphs[CLASSIFIER].side
+        self._knows_intruders = any(label.kind in ("person", "vehicle") for label in card.labels)
 
-    def decode(self, content: bytes) -> Picture:
-        return decode(content, side_to_decode(self._side))
-
-    def look(self, image: Image.Image) -> list[Subject]:
-        """The main subject first. The whole picture counts as one bird."""
-        logits = self._classifier(crop_view(image, WHOLE_PICTURE, self._side))
-        return [Subject(WHOLE_PICTURE, None, self._guesses(logits))]
+    def look(self, picture: Picture, detections: Sequence[Detection] | None = None) -> Look:
+        if detections is not None:
+            return Look([self.identify(picture, *detection) for detection in detections])
+        if self.finder is None:
+            return Look([self.identify(picture, WHOLE_PICTURE, None)])
+        search = self.finder.search(picture)
+        if not search.findings and self._knows_intruders:  # the finder was taught animals, and may miss these
+            whole = self.identify(picture, WHOLE_PICTURE, None)
+            if self.rules.bird(whole).kind in ("person", "vehicle"):
+                return Look([whole])
+        return Look([self.identify_finding(picture, finding) for finding in search.findings], search)
 
     def look_at_file(self, content: bytes) -> list[Subject]:
-        return self.look(self.decode(content).image)
+        return self.rules.present(self.look(decode(content)).subjects)
 
-    def _guesses(self, logits: NDArray[np.float32]) -> Guesses:
-        if logits.shape != (len(self._card.labels),) or not np.isfinite(logits).all():
+    def classifier_outputs(self, picture: Picture, box: Box) -> Outputs:
+        outputs = self._classifier(picture.bird_view(box, self._card.graphs[CLASSIFIER].size))
+        if outputs["logits"].shape != (len(self._card.labels),) or not np.isfinite(outputs["logits"]).all():
             raise MdcmEdgeError(
                 "The engine did not give a finite score for each label in model.json. Restore that file if it was "
                 "edited; otherwise build the engine for another target or precision."
             )
-        odds = np.exp((logits.astype(np.float64) - logits.max()) / self._card.temperature)
-        probabilities = odds / odds.sum()
-        best = np.argsort(-probabilities, kind="stable")[:GUESSES_KEPT]
-        return [(self._card.labels[index].name, round(float(probabilities[index]), 4)) for index in best]
+        return outputs
+
+    def identify_finding(self, picture: Picture, finding: Finding) -> Subject:
+        """What is probably a leaf is not worth decoding the frame again for."""
+        return self.identify(
+            picture if finding.close_score >= PRESENT else picture.as_held(), finding.box, finding.best_score
+        )
+
+    def identify(self, picture: Picture, box: Box, score: float | None, kind: Kind | None = None) -> Subject:
+        box = box.rounded()
+        outputs, calibration = self.classifier_outputs(picture, box), self._card.calibration
+        likeness = outputs["likeness"][outputs["logits"].argmax()]
+        known = float(chances((likeness - calibration.stranger_likeness) / calibration.likeness_scale))
+        return Subject(box, score and round(score, 3), self.guesses(outputs["logits"]), round(known, 4), kind)
+
+    def guesses(self, logits: NDArray[np.float32]) -> Guesses:
+        odds = np.exp((logits.astype(np.float64) - logits.max()) / self._card.calibration.temperature)
+        best = np.argsort(-logits, kind="stable")[:GUESSES_KEPT]
+        return [(self._card.labels[index].name, round(float(odds[index] / odds.sum()), 4)) for index in best]

@@ -7,24 +7,21 @@ in, that lead would hide most of what an engine loses. A handicap takes it away,
 import math
 from collections.abc import Sequence
 
-import msgspec
-
 from mdcm_edge.model.samples import Verdict
-from mdcm_edge.results.record import Rules, Subject
+from mdcm_edge.results.record import Subject
 
 LEAST_PROBABILITY = 5e-5  # answers are rounded to four places
 
 
-def verdict_of(subjects: list[Subject], rules: Rules, label: str, handicap: float) -> Verdict:
+def verdict_of(subjects: list[Subject], label: str, handicap: float) -> Verdict:
     """`handicap` is taken off the calibrated logit of `label`."""
     if not subjects:
         return Verdict(None, 0.0, empty=True)
-    main, *others = subjects
-    chances = dict(main.top)
+    chances = dict(subjects[0].top)
     removed = chances.get(label, 0.0) * (1 - math.exp(-handicap))
     top = [(name, (chance - removed * (name == label)) / (1 - removed)) for name, chance in chances.items()]
-    top.sort(key=lambda guess: -guess[1])
-    return Verdict(*top[0], empty=not rules.birds([msgspec.structs.replace(main, top=top), *others]))
+    best, chance = max(top, key=lambda guess: guess[1])
+    return Verdict(best, chance * subjects[0].known, empty=False)
 
 
 def fit_handicap(answers: Sequence[list[Subject]], labels: Sequence[str], validation_top1: float) -> float:

@@ -1,5 +1,6 @@
 """A plain vision transformer from timm, cut into the stages that MDCM reads."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import timm
@@ -7,31 +8,33 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mdcm_edge.media.crop import Size
 from mdcm_edge.training.presets import Preset
 
 
 class StageOutput(NamedTuple):
-    patches: Tensor  # [batch, grid * grid, width]
-    class_attention: Tensor  # [batch, grid * grid], the mean over heads
+    patches: Tensor  # [batch, patches, width]
+    class_attention: Tensor  # [batch, patches], the mean over heads
 
 
 class StagedViT(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, preset: Preset) -> None:
+    def __init__(self, preset: Preset, size: Size, stage_ends: Sequence[int]) -> None:
         super().__init__()
         self.vit: Any = timm.create_model(
-            preset.backbone, pretrained=preset.pretrained, img_size=preset.side, **preset.backbone_options
+            preset.backbone, pretrained=preset.pretrained, img_size=size[::-1], **preset.backbone_options
         )
-        self.stage_ends = preset.stage_ends
+        self.size = size
+        self.stage_ends = stage_ends
         self.width: int = self.vit.embed_dim
-        self.grid: int = self.vit.patch_embed.grid_size[0]
+        self.grid: tuple[int, int] = self.vit.patch_embed.grid_size  # rows and columns
         self.register_buffer("mean", torch.tensor(self.vit.pretrained_cfg["mean"])[:, None, None] * 255)
         self.register_buffer("deviation", torch.tensor(self.vit.pretrained_cfg["std"])[:, None, None] * 255)
 
     def forward(self, views: Tensor) -> tuple[Tensor, list[StageOutput]]:
-        """uint8 RGB [batch, side, side, 3] to the final class token [batch, width] and each stage's output."""
+        """uint8 RGB [batch, height, width, 3] to the final class token and each stage's output."""
         # TensorRT takes uint8 only when the cast is the first operation.
         pixels = (views.float().permute(0, 3, 1, 2) - self.mean) / self.deviation
         tokens = self.vit._pos_embed(self.vit.patch_embed(pixels))

@@ -83,9 +83,13 @@ class MdcmHead(nn.Module):
             classifier.load_state_dict({"weight": weight * share, "bias": bias * share})
 
     def forward(self, class_token: Tensor, selected: Tensor) -> Tensor:
-        """The class token [batch, width] and `select_tokens`' output, to logits [batch, classes]."""
+        """The class token [batch, width] and the selected tokens, to logits [batch, classes]."""
+        return self.votes(class_token, selected).sum(1)
+
+    def votes(self, class_token: Tensor, selected: Tensor) -> Tensor:
+        """Each stage's gated share of the logits: [batch, stages, classes]."""
         by_stage = selected.split(self.token_counts, dim=1)
         summaries = [stage(class_token, tokens) for stage, tokens in zip(self.stages, by_stage, strict=True)]
         votes = [classifier(summary) for classifier, summary in zip(self.classifiers, summaries, strict=True)]
         gates = self.gates(torch.cat(summaries, dim=1)).sigmoid().unflatten(1, (len(votes), -1))
-        return (gates * torch.stack(votes, dim=1)).sum(1)
+        return gates * torch.stack(votes, dim=1)

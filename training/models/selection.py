@@ -35,15 +35,19 @@ def choose_cells(scores: Sequence[Tensor], kept_cells: Sequence[int]) -> list[Te
     ]
 
 
-def select_tokens(stages: Sequence[StageOutput], kept_cells: Sequence[int], grid: int) -> Tensor:
-    """The normalised tokens that the stages keep, one stage after another: [batch, sum of token_counts, width].
+def select_tokens(stages: Sequence[StageOutput], kept_cells: Sequence[int], grid: int) -> tuple[Tensor, Tensor]:
+    """The normalised tokens that the stages keep [batch, sum of token_counts, width], and a map of them.
 
+    The map is 1 at each kept cell: [batch, stages, grid / 2, grid / 2].
     Cells are scored by class attention. The paper's channel mean does not pick out the bird in DINOv2's tokens.
     """
     scores = [merge_cells(stage.class_attention[:, :, None], grid)[:, :, 0] for stage in stages]
     width = stages[0].patches.shape[-1]
+    chosen = choose_cells(scores, kept_cells)
     kept = [
         merge_cells(stage.patches, grid).gather(1, cells[:, :, None].expand(-1, -1, width))
-        for stage, cells in zip(stages, choose_cells(scores, kept_cells), strict=True)
+        for stage, cells in zip(stages, chosen, strict=True)
     ]
-    return F.layer_norm(torch.cat(kept, dim=1), (width,))
+    all_cells = torch.arange(scores[0].shape[1], device=scores[0].device)
+    marks = torch.stack([(cells[:, :, None] == all_cells).to(scores[0].dtype).sum(1) for cells in chosen], dim=1)
+    return F.layer_norm(torch.cat(kept, dim=1), (width,)), marks.unflatten(2, (grid // 2, grid // 2))

@@ -1,0 +1,78 @@
+"""Sampling a video file, through the FFmpeg that OpenCV brings."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, NamedTuple
+
+import cv2
+import numpy as np
+
+from mdcm_edge.media.picture import Picture, UnreadablePhoto, open_regular_file
+
+SECONDS_BETWEEN_SAMPLES = 0.5
+LEAST_PLAYED = 0.8  # of the length that the file claims, which for some containers is only an estimate
+SLACK_SECONDS = 0.5
+_CONVERT = "convert it to H.264 in MP4"
+
+os.environ.setdefault(
+    "OPENCV_FFMPEG_LOGLEVEL", "-8"
+)  # a failure has its record; FFmpeg's own lines would flood the log
+
+
+class Sample(NamedTuple):
+    seconds: float
+    picture: Picture
+
+
+def video_hash(path: str) -> str:
+    digest = hashlib.sha256()
+    with open_regular_file(path) as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def sample_video(path: str) -> Iterator[Sample]:
+    """Upright frames. Raises at the end if the video was not whole."""
+    with open_regular_file(path) as file:
+        with _capture(file) as capture:
+            rate, claimed = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
+            step = 1 / rate if rate > 0 else SECONDS_BETWEEN_SAMPLES
+            seconds, due, sampled = -step, 0.0, False
+            while capture.grab():
+                stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                seconds = stamp if stamp > seconds else seconds + step
+                if seconds + step / 2 >= due and (frame := capture.retrieve()[1]) is not None:
+                    due, sampled = seconds + SECONDS_BETWEEN_SAMPLES, True
+                    yield Sample(
+                        round(seconds, 3), Picture(np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), np.uint8))
+                    )
+        if not sampled:
+            raise UnreadablePhoto(f"the video gives no frames ({_codec(file)}); copy it again, or {_CONVERT}")
+    if rate > 0 and seconds + step < LEAST_PLAYED * claimed / rate - SLACK_SECONDS:
+        raise UnreadablePhoto(
+            f"the video is cut short or damaged: it ends at {seconds:.1f} s of {claimed / rate:.1f} s; copy it again"
+        )
+
+
+@contextmanager
+def _capture(file: BinaryIO, *options: int) -> Iterator[cv2.VideoCapture]:
+    """From an open file, since FFmpeg would take some names for addresses or patterns."""
+    file.seek(0)
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    stream: Any = file
+    capture = cv2.VideoCapture(stream, cv2.CAP_FFMPEG, list(options))
+    try:
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        yield capture
+    finally:
+        capture.release()
+
+
+def _codec(file: BinaryIO) -> str:
+    with _capture(file, cv2.CAP_PROP_FORMAT, -1) as undecoded:  # opens even where there is no decoder
+        code = int(undecoded.get(cv2.CAP_PROP_FOURCC)) if undecoded.isOpened() else 0
+    name = (code & 0xFFFFFFFF).to_bytes(4, "little").decode("ascii", "ignore").strip("\0 ")
+    return f"its codec is {name}" if name else "its codec is unknown: the header is damaged or missing"
