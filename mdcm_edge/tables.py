@@ -82,7 +82,7 @@ def find_table(path: StrPath, text: str, headings: Headings) -> list[Row] | None
         if header is None or not any(header[0]):
             return None
         columns, start, delimiter = header
-        _refuse_misspelt(path, next(split([lines[start - 1]], delimiter)), columns, meaning)
+        _check_header(path, next(split([lines[start - 1]], delimiter)), columns, meaning)
         rows = []
         for number, cells in enumerate(split(lines[start:], delimiter), start=start + 1):
             place = f"{path}, line {number}"
@@ -98,8 +98,11 @@ def find_table(path: StrPath, text: str, headings: Headings) -> list[Row] | None
     return rows
 
 
-def _refuse_misspelt(path: StrPath, header: list[str], columns: list[str | None], meaning: dict[str, str]) -> None:
+def _check_header(path: StrPath, header: list[str], columns: list[str | None], meaning: dict[str, str]) -> None:
     """A column of notes is passed over, but one that was meant for us must not be."""
+    for column in filter(None, columns):
+        if len(rivals := [cell for cell, meant in zip(header, columns, strict=True) if meant == column]) > 1:
+            raise MdcmEdgeError(f"In {path}, the columns {' and '.join(rivals)} both mean {column}. Delete one.")
     absent = {heading: column for heading, column in meaning.items() if column not in columns}
     for cell in (cell for cell, column in zip(header, columns, strict=True) if not column):
         if close := difflib.get_close_matches(plain(cell), absent, n=1, cutoff=0.8):

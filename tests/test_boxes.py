@@ -66,6 +66,13 @@ def test_a_name_that_fits_two_cameras_is_given_to_neither(cli, frame):
     assert "None of these photos" in cli.error("classify", "card", "--boxes", results([("IMG_1.JPG", [])]))
 
 
+@pytest.mark.parametrize("root", ["", "/survey/"])
+def test_another_cameras_boxes_are_not_taken_for_these(cli, root):
+    write(Path("cam2/DCIM/100MEDIA/IMG_1.JPG"), bird_jpeg())
+    boxes = results([(f"{root}cam1/DCIM/100MEDIA/IMG_1.JPG", [])])
+    assert "None of these photos" in cli.error("classify", "cam2", "--boxes", boxes)
+
+
 def test_files_that_cannot_be_used(cli, frame):
     assert "out of range" in cli.error("classify", frame, "--boxes", results([("a", [detection([5, 5, 90, 90])])]))
     assert "not a MegaDetector results file" in cli.error("classify", frame, "--boxes", write(Path("a.json"), b"[]"))

@@ -71,6 +71,7 @@ def test_a_cell_that_cannot_be_used(cells, message):
         ("camera,latitude,longitude\npond,52,37,4,89", "utf-8", "more cells than the header"),
         ("camera,zone\npond,+1\nPond,+2", "utf-8", "line 3 is about the same photos"),
         ('camera,zone\n"pond,+1\nwood,+2', "utf-8", "quotation marks"),
+        ("camera,lat,Latitude\npond,1,2", "utf-8", "both mean latitude"),
         ("camera,zone\n", "utf-8", "lists no camera"),
     ],
 )

@@ -1,4 +1,5 @@
 import os
+import struct
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,20 @@ def test_a_video_with_no_frames_fails_alone_and_names_its_codec(cli):
     for record, cause in zip(failed, causes, strict=True):
         assert (record["status"], cause in record["error"]) == ("failed", True), record["error"]
     assert whole["status"] == "identified"
+
+
+def test_a_playlist_in_disguise_is_not_followed(cli):
+    clip("private.mp4", "mp4v")
+    (record,) = cli.records(write(Path("a.mp4"), b"ffconcat version 1.0\nfile private.mp4\n"))
+    assert record["error"].startswith("not an MP4")
+
+
+def test_an_mkv_is_judged_whole_by_its_bytes_since_its_sound_may_outlast_its_picture(cli):
+    content = clip("whole.mkv", "MJPG").read_bytes()
+    longer = content.replace(struct.pack(">d", 6000), struct.pack(">d", 60_000))
+    assert longer != content
+    files = write(Path("a.mkv"), longer), write(Path("b.mkv"), content[: len(content) // 2])
+    assert [record["status"] for record in cli.records(*files)] == ["identified", "failed"]
 
 
 def test_a_videos_name_is_never_an_address_or_a_pattern(cli):

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageFilter, ImageStat
+from PIL import Image, ImageFilter, ImageStat
 
 from mdcm_edge.media.crop import Size
+from mdcm_edge.training.views import badly_exposed
 
 GROUND_LAYERS = 4
 NARROWEST_GROUND = 0.15  # of the photo's side
@@ -85,10 +86,7 @@ def _sharpness(image: Image.Image) -> float:
 def _in_field_light(image: Image.Image, chance: random.Random) -> Image.Image:
     if chance.random() < 0.3:
         image = image.convert("L").convert("RGB")
-    if chance.random() < 0.4:
-        image = ImageEnhance.Contrast(image).enhance(chance.uniform(0.4, 1))
-        image = ImageEnhance.Brightness(image).enhance(chance.uniform(0.3, 1.5))
-    return image
+    return badly_exposed(image, chance) if chance.random() < 0.4 else image
 
 
 def _log_uniform(low: float, high: float, chance: random.Random) -> float:

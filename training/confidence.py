@@ -8,7 +8,6 @@ from torch import Tensor
 
 from mdcm_edge.model.card import Calibration, Thresholds
 
-STRANGER_DEVIATIONS = 2.6  # below the likeness of known birds, where a bird is as likely a stranger as not
 LOG_ODDS_PER_DEVIATION = 2.0
 LEAST_DEVIATION = 0.03  # photos from one sitting are more alike than any new bird will be
 WANTED_PRECISION = 0.968
@@ -32,7 +31,10 @@ def fit_calibration(logits: Tensor, likeness: Tensor, labels: Tensor) -> Calibra
     to match how often the best guess is right."""
     own = likeness.gather(1, logits.argmax(1, keepdim=True))[:, 0]
     deviation = max(own.std(correction=0).item(), LEAST_DEVIATION)
-    stranger, scale = own.mean().item() - STRANGER_DEVIATIONS * deviation, deviation / LOG_ODDS_PER_DEVIATION
+    stranger, scale = (
+        own.mean().item() - _deviations_allowed(logits.shape[1]) * deviation,
+        deviation / LOG_ODDS_PER_DEVIATION,
+    )
     right = (logits.argmax(1) == labels).float()
     softest = fit_temperature(logits, labels)
 
@@ -42,6 +44,14 @@ def fit_calibration(logits: Tensor, likeness: Tensor, labels: Tensor) -> Calibra
     # It may sharpen a little to make up for the second factor, but never to certainty.
     candidates = [value for value in temperatures() if value >= 0.75 * softest]
     return Calibration(min(candidates, key=squared_error), stranger, scale)
+
+
+def _deviations_allowed(species: int) -> float:
+    """How far below the known birds' likeness a bird is as likely a stranger as not: 2.0 for 3 species, 2.6 for 200.
+
+    The fewer species a model has, the more of what it meets are strangers.
+    """
+    return 1.8 + 0.15 * math.log(species)
 
 
 def confidences(logits: Tensor, likeness: Tensor, calibration: Calibration) -> Tensor:

@@ -19,7 +19,7 @@ from mdcm_edge.training.data.survey import TrainingPhoto
 from mdcm_edge.training.models.finder import FINDER_SIZE, SCENE_WIDTH, SPOTTER_SIZE, Finder, normalised
 from mdcm_edge.training.presets import Preset
 from mdcm_edge.training.probe import fit_yes_or_no
-from mdcm_edge.training.views import load_photo, without_colour
+from mdcm_edge.training.views import load_photo, poorly_seen, without_colour
 
 TEACHING_PHOTOS = 320
 KEPT_SIDE = 500
@@ -42,7 +42,10 @@ def teach_finder(
 ) -> Taught:
     images = list(ordered_map(_load_small, photos[:TEACHING_PHOTOS]))
     teacher, finder, spotter = (Finder(preset, size).to(device) for size in (preset.size, FINDER_SIZE, SPOTTER_SIZE))
-    tokens, attention = _attention(teacher, images, track)
+    chance = random.Random(seed)
+    # A few species in good light would teach only those species in good light.
+    poor_copies = [poorly_seen(image, chance) for image in images[: TEACHING_PHOTOS - len(images)]]
+    tokens, attention = _attention(teacher, images + poor_copies, track)
 
     rank = attention.argsort(1).argsort(1) / (attention.shape[1] - 1)
     is_animal = rank > ANIMAL_RANK
@@ -50,9 +53,9 @@ def teach_finder(
     animal = fit_yes_or_no(tokens[telling], is_animal[telling], ANIMAL_PENALTY)
     finder.animal.load_state_dict(animal._asdict())
 
-    masks = (255 * animal(tokens).sigmoid()).byte().reshape(-1, *teacher.backbone.grid).cpu().numpy()
+    masks = (255 * animal(tokens[: len(images)]).sigmoid()).byte().reshape(-1, *teacher.backbone.grid).cpu().numpy()
     collages = Collages([Cutout(image, Image.fromarray(mask)) for image, mask in zip(images, masks, strict=True)])
-    _teach_hints(finder, collages, min(MOST_COLLAGES, COLLAGES_PER_PHOTO * len(images)), random.Random(seed), track)
+    _teach_hints(finder, collages, min(MOST_COLLAGES, COLLAGES_PER_PHOTO * len(images)), chance, track)
     _set_scene_layer(finder.scene, tokens.mean((0, 1)))
     spotter.load_state_dict(finder.taught_weights(), strict=False)
     return Taught(finder, spotter, collages)

@@ -3,7 +3,7 @@
 import random
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageEnhance, ImageOps
 
 from mdcm_edge.errors import MdcmEdgeError
 from mdcm_edge.media.crop import WHOLE_PICTURE, Box, Pixels, Size
@@ -44,6 +44,18 @@ def varied_picture(image: Image.Image, chance: random.Random) -> Pixels:
     width, height = (max(1, round(side * chance.uniform(SMALLEST_SHARE, 1))) for side in image.size)
     left, top = chance.randint(0, image.width - width), chance.randint(0, image.height - height)
     return mirrored_or_grey(image.crop((left, top, left + width, top + height)), chance)
+
+
+def poorly_seen(image: Image.Image, chance: random.Random) -> Image.Image:
+    """Distant, drab and badly exposed."""
+    side = chance.randint(40, 110)
+    image = ImageEnhance.Color(image.resize((side, side), Image.Resampling.BICUBIC)).enhance(chance.uniform(0, 0.6))
+    return badly_exposed(image, chance)
+
+
+def badly_exposed(image: Image.Image, chance: random.Random) -> Image.Image:
+    image = ImageEnhance.Contrast(image).enhance(chance.uniform(0.4, 1))
+    return ImageEnhance.Brightness(image).enhance(chance.uniform(0.3, 1.5))
 
 
 def without_colour(pixels: Pixels) -> Pixels:

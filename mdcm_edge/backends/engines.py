@@ -16,6 +16,7 @@ from mdcm_edge.files import publish, written_whole
 from mdcm_edge.media.crop import Pixels
 from mdcm_edge.model.card import StoredFile, to_json
 from mdcm_edge.model.folder import ModelFolder, is_intact
+from mdcm_edge.parallel import ordered_map
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ def platform_of(target: Target) -> str:
 
 def open_runners(model: ModelFolder, target: Target, files: Mapping[str, Path]) -> dict[str, Runner]:
     if target == "cpu":
-        return {role: OnnxRunner(path) for role, path in files.items()}
+        return dict(zip(files, ordered_map(OnnxRunner, files.values()), strict=True))
     return {role: TensorRtRunner(path, target, model.card.graphs[role].size) for role, path in files.items()}
 
 

@@ -137,7 +137,9 @@ def decode(content: bytes, min_side: int = WORKING_SIDE) -> Picture:
 def peek_at_notes(path: StrPath) -> CameraNotes:
     """From the head of the file alone. A file that cannot be read has none; decoding it will say why."""
     with suppress(Exception), open_regular_file(path) as file:
-        return read_camera_notes(Image.open(file, formats=FORMATS))
+        image = Image.open(file, formats=FORMATS)
+        if image.format != "PNG" or "exif" in image.info:  # Pillow would decode all of a PNG to look further
+            return read_camera_notes(image)
     return CameraNotes()
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
@@ -14,7 +15,11 @@ from mdcm_edge.media.picture import Picture, UnreadablePhoto, open_regular_file
 SECONDS_BETWEEN_SAMPLES = 0.5
 LEAST_PLAYED = 0.8  # of the length that the file claims, which for some containers is only an estimate
 SLACK_SECONDS = 0.5
-_CONVERT = "convert it to H.264 in MP4"
+HEAD_BYTES = 256
+_CONVERT = "copy it again, or convert it to H.264 in MP4"
+# MP4 and MOV, AVI, MKV, and bare or transport streams. FFmpeg would also follow a playlist, to any file or address.
+_VIDEO_START = re.compile(rb"....(ftyp|moov|mdat|wide|free|skip)|RIFF....AVI |\x1aE\xdf\xa3|\0\0\0?\x01|G@", re.DOTALL)
+_MKV_SEGMENT = re.compile(rb"\x1aE\xdf\xa3.*?\x18S\x80g\x01(?!\xff)(.{7})", re.DOTALL)
 
 os.environ.setdefault(
     "OPENCV_FFMPEG_LOGLEVEL", "-8"
@@ -37,6 +42,12 @@ def video_hash(path: str) -> str:
 def sample_video(path: str) -> Iterator[Sample]:
     """Upright frames. Raises at the end if the video was not whole."""
     with open_regular_file(path) as file:
+        head = file.read(HEAD_BYTES)
+        if not _VIDEO_START.match(head):
+            raise UnreadablePhoto(f"not an MP4, MOV, AVI or MKV video, or its header is damaged; {_CONVERT}")
+        # An MKV's claimed length may be that of its sound, but its size in bytes tells whether it is whole.
+        segment = _MKV_SEGMENT.match(head)
+        is_whole = segment and segment.end() + int.from_bytes(segment[1], "big") <= os.fstat(file.fileno()).st_size
         with _capture(file) as capture:
             rate, claimed = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
             step = 1 / rate if rate > 0 else SECONDS_BETWEEN_SAMPLES
@@ -50,8 +61,8 @@ def sample_video(path: str) -> Iterator[Sample]:
                         round(seconds, 3), Picture(np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), np.uint8))
                     )
         if not sampled:
-            raise UnreadablePhoto(f"the video gives no frames ({_codec(file)}); copy it again, or {_CONVERT}")
-    if rate > 0 and seconds + step < LEAST_PLAYED * claimed / rate - SLACK_SECONDS:
+            raise UnreadablePhoto(f"the video gives no frames ({_codec(file)}); {_CONVERT}")
+    if not is_whole and rate > 0 and seconds + step < LEAST_PLAYED * claimed / rate - SLACK_SECONDS:
         raise UnreadablePhoto(
             f"the video is cut short or damaged: it ends at {seconds:.1f} s of {claimed / rate:.1f} s; copy it again"
         )
@@ -61,7 +72,6 @@ def sample_video(path: str) -> Iterator[Sample]:
 def _capture(file: BinaryIO, *options: int) -> Iterator[cv2.VideoCapture]:
     """From an open file, since FFmpeg would take some names for addresses or patterns."""
     file.seek(0)
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     stream: Any = file
     capture = cv2.VideoCapture(stream, cv2.CAP_FFMPEG, list(options))
     try:
@@ -75,4 +85,4 @@ def _codec(file: BinaryIO) -> str:
     with _capture(file, cv2.CAP_PROP_FORMAT, -1) as undecoded:  # opens even where there is no decoder
         code = int(undecoded.get(cv2.CAP_PROP_FOURCC)) if undecoded.isOpened() else 0
     name = (code & 0xFFFFFFFF).to_bytes(4, "little").decode("ascii", "ignore").strip("\0 ")
-    return f"its codec is {name}" if name else "its codec is unknown: the header is damaged or missing"
+    return f"its codec is {name}" if name else "it names no codec: it is cut short, or holds only sound"

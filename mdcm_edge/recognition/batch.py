@@ -64,7 +64,9 @@ class Batch:
 
     def run(self, files: Sequence[str], track: Track = untracked, live: Live | None = None) -> Iterator[Added]:
         """The files in their given order, each once its answer is settled."""
-        stored = track(self._store_each(self._plan(files), live), "Classifying", len(files))
+        stored = track(
+            self._store_each(self._plan(track(files, "Reading the times", len(files))), live), "Classifying", len(files)
+        )
         settled: dict[int, Added | None] = {}
         next_number = 0
         for planned, added in self._revised(_once_neighbours_are_in(stored)):
@@ -78,7 +80,7 @@ class Batch:
             earlier = frames.stale_ids()
         deque(ordered_map(self._revise, earlier), maxlen=0)
 
-    def _plan(self, files: Sequence[str]) -> list[_Planned]:
+    def _plan(self, files: Iterable[str]) -> list[_Planned]:
         """Camera by camera, in order of time, so that a frame's neighbours are read soon after it."""
         planned = []
         for number, file in enumerate(files):

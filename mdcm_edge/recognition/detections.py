@@ -5,7 +5,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import msgspec
 
@@ -15,6 +15,7 @@ from mdcm_edge.media.crop import WHOLE_PICTURE, Box
 from mdcm_edge.media.scan import path_parts
 from mdcm_edge.model.labels import Kind
 from mdcm_edge.recognition.pipeline import Detection
+from mdcm_edge.results.station import camera_folder
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,9 @@ class Detections:
         self._by_tail: defaultdict[tuple[str, ...], list[tuple[int, list[Detection] | None]]] = defaultdict(list)
         for image in self._results.images:
             parts, boxes = path_parts(image.file), self._boxes(image)
-            for start in range(len(parts)):
+            # An absolute path may be from another computer, so only its end need fit: from the camera's folder on.
+            ends = range(1, len(parts)) if PureWindowsPath(image.file).root else ()
+            for start in (0, *(start for start in ends if camera_folder("/".join(parts[start:])))):
                 self._by_tail[parts[start:]].append((start, boxes))
 
     def for_files(self, files: Sequence[str]) -> dict[str, list[Detection]]:
@@ -75,7 +78,7 @@ class Detections:
         for file in files:
             if match := self._match(path_parts(os.path.abspath(file))):
                 claims[id(match[1])].append((file, *match))
-        found = {}
+        found: dict[str, list[Detection]] = {}
         for rivals in claims.values():  # cameras reuse names, so an entry goes only to the file that fits it best
             longest = max(length for _, length, _ in rivals)
             best = {os.path.realpath(file) for file, length, _ in rivals if length == longest}
@@ -97,8 +100,7 @@ class Detections:
         for start in range(len(parts)):
             if entries := self._by_tail.get(parts[start:]):
                 whole = [entry for entry in entries if entry[0] == 0]
-                # Part of an entry's path must include a folder, and fit no other entry.
-                if not whole and (len(entries) > 1 or len(parts) - start < 2):
+                if not whole and len(entries) > 1:
                     return None
                 boxes = (whole or entries)[0][1]
                 return None if boxes is None else (len(parts) - start, boxes)

@@ -105,7 +105,7 @@ class Recognizer:
 
         def visits(files: list[str]) -> Iterator[Visit]:
             with self._batch(results, camera, files, boxes) as (batch, store):
-                visit_ids = {}
+                visit_ids: dict[int, None] = {}
                 for record in map(store.record, [added.path_id for added in batch.run(files, track)]):
                     if record.visit is None:
                         log.warning("%s is in no visit: %s.", record.file, record.error)

@@ -36,7 +36,7 @@ def regions_in(scores: Map, least_peak: float, most: int, edge: float = 0.5) -> 
         _, parts, measures, _ = cv2.connectedComponentsWithStats(high, connectivity=4)
         inside = parts == parts.flat[highest]
         if not (inside & taken).any():  # else it is only a shoulder of a higher peak
-            left, top, width, height, _ = measures[parts.flat[highest]].tolist()
+            left, top, width, height, _ = measures[int(parts.flat[highest])].tolist()
             box = Box(left / columns, top / rows, width / columns, height / rows)
             is_cut = min(left, top, columns - left - width, rows - top - height) == 0
             regions.append(Region(box, peak, float(scores[inside].sum()) / scores.size, is_cut))

@@ -17,7 +17,7 @@ from mdcm_edge.results.record import Subject
 
 NOVEL_ANIMAL = 0.25  # score times novelty
 NOVEL_THING = 0.45  # novelty above the frame's median, whatever the score
-LARGE_THING = 0.04  # of the frame
+LARGE_THING = 0.01  # of the frame
 ONLY_CHANGE = 0.7  # the share of all the change in a frame that one place must hold
 LEAST_MOVED = 0.25  # its peak
 NOISE, LEAST_CHANGE, FULL_CHANGE = 0.03, 0.12, 0.3  # in the logarithm of brightness

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from mdcm_edge.results.record import Sighting, Subject
+from mdcm_edge.results.record import Bird, Sighting, Subject
 from mdcm_edge.results.rules import Rules
 
 ALIKE = 0.7  # overlap of two sets of guesses, at which they are one bird wherever it sits
@@ -55,17 +55,18 @@ class _Track:
 
 def sightings(files: Iterable[tuple[str, Sequence[Subject]]], rules: Rules) -> list[Sighting]:
     """From each file's subjects, in order of time. The identified come first, and of those the most often seen."""
-    groups: defaultdict[object, list[View]] = defaultdict(list)
+    groups: defaultdict[object, list[tuple[Bird, View, list[View]]]] = defaultdict(list)
     for track in _tracks(_frames(files)):
         for views in _with_minorities_apart(track.views, rules):
-            bird = rules.bird(_pooled(views)[1])
-            groups[bird.status, bird.kind, bird.species or bird.taxon or bird.kind or bird.top[0][0]] += views
+            best, subject = _pooled(views)
+            bird = rules.bird(subject)
+            groups[bird.status, bird.species or bird.taxon or bird.kind or bird.top[0][0]].append((bird, best, views))
 
     found = []
-    for views in groups.values():
-        best, subject = _pooled(views)
-        per_frame = Counter(view.frame for view in views)
-        fields = msgspec.structs.asdict(rules.bird(subject))
+    for birds in groups.values():
+        surest, best, _ = max(birds, key=lambda each: each[0].confidence)
+        per_frame = Counter(view.frame for _, _, views in birds for view in views)
+        fields = msgspec.structs.asdict(surest)
         found.append(Sighting(**fields, count=max(per_frame.values()), frames=len(per_frame), file=best.file))
     return sorted(found, key=lambda sighting: (sighting.status != "identified", -sighting.frames))
 
