@@ -58,6 +58,15 @@ def test_it_stays_if_it_is_new_or_only_its_own_burst_or_another_view_shows_it():
         assert revised(WITH_STUMP, stump_close_score=0.3, **others) == [STUMP]
 
 
+def test_a_burst_alone_drops_a_faint_still_thing_only_beside_a_clear_animal():
+    stone, fox = (
+        (Finding(box, 0.6, close_score), Subject(box, 0.6, [("wren", 0.5)], 0.1))
+        for box, close_score in ((STUMP, 0.1), (FOX, 0.9))
+    )
+    for first_look, expected in (([stone], stone), ([stone, fox], fox)):
+        assert revise(PIPELINE, Notebook(first_look, []), WITH_STUMP, [WITH_STUMP], [], lambda: None) == [expected[1]]
+
+
 @pytest.mark.parametrize(("close_score", "known"), [(0.9, 0.1), (0.3, 1.0)])
 def test_a_clear_or_identified_bird_is_never_scenery(close_score, known):
     assert revised(WITH_STUMP, [], [WITH_STUMP] * 8, close_score, known) == [STUMP]

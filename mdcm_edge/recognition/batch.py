@@ -69,7 +69,7 @@ class Batch:
         )
         settled: dict[int, Added | None] = {}
         next_number = 0
-        for planned, added in self._revised(_once_neighbours_are_in(stored)):
+        for planned, added in ordered_map(self._settled, _once_neighbours_are_in(stored), queued_per_core=2):
             settled[planned.number] = added
             while next_number in settled:
                 if ready := settled.pop(next_number):
@@ -137,11 +137,10 @@ class Batch:
         frame = FrameToKeep(look.scene.pack(), Notebook.of(look).pack()) if look.scene else None
         return Reading(file, signature, picture.notes, photo, Answer(look.subjects, frame))
 
-    def _revised(self, ready: Iterable[list[_Stored]]) -> Iterator[_Stored]:
-        for group in ready:
-            frame_ids = {added.frame_id: None for _, added in group if added and added.frame_id}
-            deque(ordered_map(self._revise, frame_ids), maxlen=0)
-            yield from group
+    def _settled(self, stored: _Stored) -> _Stored:
+        if stored.added and stored.added.frame_id:
+            self._revise(stored.added.frame_id)
+        return stored
 
     def _revise(self, frame_id: int) -> None:
         with self._store.frames() as frames:
@@ -160,7 +159,7 @@ class Batch:
             return Scene.unpack(frames.scene(frame_id))
 
 
-def _once_neighbours_are_in(stored: Iterable[_Stored]) -> Iterator[list[_Stored]]:
+def _once_neighbours_are_in(stored: Iterable[_Stored]) -> Iterator[_Stored]:
     """Holds each frame back until all that it is compared with have been stored."""
     waiting: deque[tuple[int, _Stored]] = deque()  # each with the count of steps at which it is ready
     steps, last_step, camera = 0, None, None
@@ -173,11 +172,9 @@ def _once_neighbours_are_in(stored: Iterable[_Stored]) -> Iterator[list[_Stored]
             step, reach = (place, BURST_REACH) if place.moment == UNDATED else ((camera, place.slot), SLOT_REACH + 1)
             steps, last_step = steps + (step != last_step), step
         waiting.append((steps + reach, each))
-        ready = []
         while waiting and waiting[0][0] <= steps:
-            ready.append(waiting.popleft()[1])
-        yield ready
-    yield [each for _, each in waiting]
+            yield waiting.popleft()[1]
+    yield from (each for _, each in waiting)
 
 
 def _picture_of(frame: StaleFrame) -> Picture | None:

@@ -56,8 +56,9 @@ class _CloseLook(NamedTuple):
         return self._regions(self.scores, least_peak, edge=0.5)
 
     def animal_at(self, place: Box) -> Region | None:
-        spots = self.animals(least_peak=0.1)
-        return next((spot for spot in spots if spot.peak >= LIKELY or spot.box.overlap(place) > 0), None)
+        """The one that is most in that place; a likely one beside it is better than a doubtful one in it."""
+        spots = [spot for spot in self.animals(least_peak=0.1) if spot.peak >= LIKELY or spot.box.overlap(place) > 0]
+        return max(spots, key=lambda spot: (spot.peak >= LIKELY, spot.box.overlap(place) > SAME_ANIMAL), default=None)
 
     def hint(self) -> Box | None:
         return next((hint.box for hint in self._regions(np.maximum(self.hints, self.scores), PRESENT, edge=0.7)), None)

@@ -68,11 +68,18 @@ def revise(
     mover = _only_mover(scene, comparison)
 
     def is_scenery(finding: Finding, subject: Subject) -> bool:
-        if comparison.novelty is None or finding.close_score >= SURE or (mover and mover.overlap(finding.box) > 0):
+        has_moved = mover and mover.overlap(finding.box) > 0
+        if has_moved or finding.close_score >= SURE or pipeline.rules.bird(subject).status == "identified":
             return False
-        scores = np.maximum(scene.scores, finding.close_score)
-        novel = cells_under(scores * comparison.novelty, finding.box).max() >= NOVEL_ANIMAL
-        return not novel and pipeline.rules.bird(subject).status != "identified"
+        if comparison.novelty is not None:
+            scores = np.maximum(scene.scores, finding.close_score)
+            return bool(cells_under(scores * comparison.novelty, finding.box).max() < NOVEL_ANIMAL)
+        # A burst alone never empties a frame, but a faint, still thing beside a clear animal is most likely a stone.
+        is_still = (
+            comparison.movement is not None and cells_under(comparison.movement, finding.box).max() < LEAST_CHANGE
+        )
+        is_faint = finding.close_score < FAINT and finding.score < SURE
+        return bool(is_still) and is_faint and any(other.close_score >= LIKELY for other, _ in notebook.first_look)
 
     def close_look(place: Box) -> Finding | None:
         if place not in notebook.close_looks and pipeline.finder and (picture := load_picture()):
@@ -97,7 +104,8 @@ def revise(
         if finding.close_score >= LIKELY:
             counts = is_elsewhere(finding.box, LIKELY)
         else:  # Change alone keeps a frame from being empty. Beside an animal, it is more likely that animal's shadow.
-            counts = enough and is_elsewhere(place) and (not kept or finding.close_score >= FAINT)
+            touches = any(place.overlap(each.box) > 0 for each in kept)
+            counts = enough and not touches and (not kept or finding.close_score >= FAINT)
         if counts and (subject := subject_of(finding)):
             kept[finding] = subject
     return [kept[finding] for finding in main_first(kept)]
