@@ -3,7 +3,6 @@
 import csv
 import difflib
 import io
-import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from mdcm_edge.files import StrPath
 MAX_TABLE_BYTES = 50_000_000
 DELIMITERS = ",;\t"
 LINES_ABOVE_HEADER = 10
+BLANKS = ("", "NA")  # R writes the second
 
 Headings = Mapping[str, Collection[str]]  # our name for each column, and the other headings that mean it
 
@@ -39,7 +39,9 @@ class Row:
 
 def plain(name: str) -> str:
     """A name without its letter case, spacing and punctuation, for comparing."""
-    return "".join(re.findall(r"[^\W_]", unicodedata.normalize("NFKC", name).casefold()))
+    return "".join(
+        each for each in unicodedata.normalize("NFKC", name).casefold() if unicodedata.category(each)[0] in "LMN"
+    )
 
 
 def read_text(path: StrPath) -> str:
@@ -89,7 +91,9 @@ def find_table(path: StrPath, text: str, headings: Headings) -> list[Row] | None
             if any(cell.strip() for cell in cells[len(columns) :]):
                 raise MdcmEdgeError(f"{place} has more cells than the header. Quote any cell that holds '{delimiter}'.")
             named = {
-                column: cell.strip() for column, cell in zip(columns, cells, strict=False) if column and cell.strip()
+                column: cell.strip()
+                for column, cell in zip(columns, cells, strict=False)
+                if column and cell.strip() not in BLANKS
             }
             if named:
                 rows.append(Row(place, named))

@@ -9,7 +9,7 @@ from mdcm_edge.training.data.drawn import draw_bird
 
 pytestmark = pytest.mark.usefixtures("model")
 
-LEFT, RIGHT = [0.05, 0.1, 0.25, 0.25], [0.6, 0.5, 0.25, 0.25]
+LEFT, RIGHT = [0.05, 0.1, 0.17, 0.2], [0.6, 0.5, 0.17, 0.2]
 
 
 def detection(box, conf=0.9, category="1"):
@@ -32,7 +32,7 @@ def results(images, **more):
 def frame():
     image = Image.new("RGB", (1280, 960), (150, 180, 150))
     for species, box in (("red_crest", LEFT), ("blue_longbill", RIGHT)):
-        image.paste(draw_bird(species, 100), (round(box[0] * 1280), round(box[1] * 960)))
+        image.paste(draw_bird(species, 100), (round(box[0] * 1280) - 51, round(box[1] * 960) - 24))
     return write(Path("card/cam1/IMG_1.JPG"), encoded(image, quality=90))
 
 

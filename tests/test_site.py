@@ -34,6 +34,7 @@ def test_a_site_file_as_a_german_spreadsheet_saves_it():
         ({"zone": "Europe/Berlin", "clock_correction": "-100d"}, "2024-01-22T06:00:00+01:00"),
         ({"zone": "UTC-3:30"}, "2024-05-01T06:00:00-03:30"),
         ({"zone": "5,75"}, "2024-05-01T06:00:00+05:45"),
+        ({"zone": "NA"}, "2024-05-01T06:00:00"),
         ({"zone": "UTC"}, "2024-05-01T06:00:00+00:00"),
         ({"clock_correction": "+1d 2h 3min 4s"}, "2024-05-02T08:03:04"),
         ({"clock_correction": "-1:30"}, "2024-05-01T04:30:00"),
@@ -47,6 +48,7 @@ def test_zones_and_clock_corrections(cells, taken):
     ("cells", "message"),
     [
         ({"zone": "Berlin"}, "line 2: cannot use the zone 'Berlin'. Write a name such as"),
+        ({"zone": "0.083"}, "cannot use the zone"),
         ({"zone": "+25"}, "cannot use the zone"),
         ({"clock_correction": "3"}, "such as -1h"),
         ({"clock_correction": "2 months"}, "such as -1h"),

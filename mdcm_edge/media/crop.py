@@ -56,7 +56,7 @@ class Box(NamedTuple):
 
     def rounded(self) -> "Box":
         left, top, right, bottom = (round(float(edge), 4) for edge in self.corners())
-        return Box(left, top, round(right - left, 4), round(bottom - top, 4))
+        return Box(left, top, *(max(round(side, 4), 0.0001) for side in (right - left, bottom - top)))
 
 
 WHOLE_PICTURE = Box(0.0, 0.0, 1.0, 1.0)

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -64,17 +64,17 @@ class Batch:
 
     def run(self, files: Sequence[str], track: Track = untracked, live: Live | None = None) -> Iterator[Added]:
         """The files in their given order, each once its answer is settled."""
-        stored = track(
-            self._store_each(self._plan(track(files, "Reading the times", len(files))), live), "Classifying", len(files)
-        )
+        stored = self._store_each(self._plan(track(files, "Reading the times", len(files))), live)
+        ready = _once_neighbours_are_in(track(stored, "Classifying", len(files)))
         settled: dict[int, Added | None] = {}
         next_number = 0
-        for planned, added in ordered_map(self._settled, _once_neighbours_are_in(stored), queued_per_core=2):
-            settled[planned.number] = added
-            while next_number in settled:
-                if ready := settled.pop(next_number):
-                    yield ready
-                next_number += 1
+        with closing(stored), closing(ordered_map(self._settled, ready, queued_per_core=2)) as revised:
+            for planned, added in revised:
+                settled[planned.number] = added
+                while next_number in settled:
+                    if in_turn := settled.pop(next_number):
+                        yield in_turn
+                    next_number += 1
         yield from filter(None, settled.values())  # left over if watching was stopped
         with self._store.frames() as frames:
             earlier = frames.stale_ids()
@@ -103,7 +103,7 @@ class Batch:
             )
         return station
 
-    def _store_each(self, plan: list[_Planned], live: Live | None) -> Iterator[_Stored]:
+    def _store_each(self, plan: list[_Planned], live: Live | None) -> Generator[_Stored, None, None]:
         # Videos are left to this thread, and each spreads its own frames over the cores.
         photos = ordered_map(lambda each: None if is_video_name(each.file) else self._read(each.file), plan)
         with closing(photos):

@@ -78,7 +78,7 @@ def revise(
         is_still = (
             comparison.movement is not None and cells_under(comparison.movement, finding.box).max() < LEAST_CHANGE
         )
-        is_faint = finding.close_score < FAINT and finding.score < SURE
+        is_faint = finding.close_score < PRESENT and finding.score < SURE
         return bool(is_still) and is_faint and any(other.close_score >= LIKELY for other, _ in notebook.first_look)
 
     def close_look(place: Box) -> Finding | None:

@@ -108,7 +108,7 @@ def _zone(cell: str) -> str | int | None:
         return {name.casefold(): name for name in available_timezones()}[cell.casefold().replace(" ", "_")]
     sign, hours, minutes, fraction = match.groups()
     offset = round(60 * number(hours + (fraction or ""))) + int(minutes or 0)
-    if offset > 14 * 60:
+    if offset > 14 * 60 or offset % 15:  # a spreadsheet may have turned +02:00 into 0.083
         raise ValueError
     return -offset if sign == "-" else offset
 
