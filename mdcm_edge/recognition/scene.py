@@ -57,7 +57,7 @@ class Scene:
 
     @cached_property
     def _maps(self) -> NDArray[np.float32]:
-        return np.frombuffer(self.packed_scores, np.uint8).reshape(2, *self.grid).astype(np.float32) / 255
+        return np.divide(np.frombuffer(self.packed_scores, np.uint8), 255, dtype=np.float32).reshape(2, *self.grid)
 
     @cached_property
     def features(self) -> NDArray[np.float32]:
