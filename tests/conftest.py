@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
+from helpers import edit_json
 from mdcm_edge.cli import main
 from mdcm_edge.training.data.drawn import draw_dataset
 
@@ -62,8 +63,10 @@ def trained(cli, birds, tmp_path_factory):
 
 @pytest.fixture
 def model(trained, tmp_path):
-    """A copy of the tiny model, in the default place."""
-    return shutil.copytree(trained, tmp_path / "model")
+    """A copy of the tiny model, in the default place. Its threshold is lowered, so that no test sits at its edge."""
+    folder = shutil.copytree(trained, tmp_path / "model")
+    edit_json(folder / "model.json", thresholds={"identified": 0.5})
+    return folder
 
 
 @pytest.fixture
