@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 import onnxruntime
 import pytest
-from PIL import ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 
 from helpers import encoded, garden, taken_at, write, write_video
 from mdcm_edge import Recognizer
@@ -55,12 +55,14 @@ def card(frames, folder="card"):
 
 
 def test_a_burst_shows_what_one_frame_cannot_whatever_the_order_of_work(recognizer):
-    def with_speck(x):
+    def with_blur(x):
         image = garden()
-        ImageDraw.Draw(image).rectangle((x, 600, x + 24, 624), (40, 50, 40))
+        shape = Image.new("L", image.size)
+        ImageDraw.Draw(shape).circle((x, 612), 42, 255)
+        image.paste((90, 110, 90), mask=shape.filter(ImageFilter.GaussianBlur(13)))
         return image
 
-    card({"c": (0, with_speck(400)), "a": (1, with_speck(500)), "b": (2, with_speck(600)), "d": (900, garden())})
+    card({"c": (0, with_blur(312)), "a": (1, with_blur(512)), "b": (2, with_blur(712)), "d": (900, garden())})
     assert next(recognizer.classify("card/a.jpg")).status == "empty"
     together = list(recognizer.classify("card"))
     assert [record.status for record in together] == ["unknown", "unknown", "unknown", "empty"]
