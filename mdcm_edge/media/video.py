@@ -1,6 +1,5 @@
 """Sampling a video file, through the FFmpeg that OpenCV brings."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 import cv2
 import numpy as np
 
+from mdcm_edge.files import stream_checksum
 from mdcm_edge.media.picture import Picture, UnreadablePhoto, open_regular_file
 
 SECONDS_BETWEEN_SAMPLES = 0.5
@@ -32,11 +32,8 @@ class Sample(NamedTuple):
 
 
 def video_hash(path: str) -> str:
-    digest = hashlib.sha256()
     with open_regular_file(path) as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return stream_checksum(file)
 
 
 def sample_video(path: str) -> Iterator[Sample]:

@@ -23,8 +23,8 @@ from mdcm_edge.recognition.video import look_at_video
 from mdcm_edge.results.frames import FrameToKeep, StaleFrame
 from mdcm_edge.results.site import Site
 from mdcm_edge.results.station import Station, default_camera
-from mdcm_edge.results.store import Added, Answer, Reading, Store, location_of
-from mdcm_edge.results.timeline import BURST_REACH, SLOT_REACH, UNDATED, Place, moment_of
+from mdcm_edge.results.store import Added, Answer, Reading, Store, location_of, place_of
+from mdcm_edge.results.timeline import BURST_REACH, SLOT_REACH, UNDATED, Place
 
 log = logging.getLogger(__name__)
 
@@ -86,9 +86,7 @@ class Batch:
         for number, file in enumerate(files):
             known = self._store.unchanged_photo(file, file_signature(file))
             notes = known[1] if known else peek_at_notes(file)
-            station, location = self._station(file, notes), location_of(file)
-            camera = station.camera if station else default_camera(as_text(file), as_text(location), notes.serial)
-            planned.append(_Planned(number, file, Place(camera, moment_of(notes.taken), location)))
+            planned.append(_Planned(number, file, place_of(file, notes, self._station(file, notes))))
         turn = {camera: turn for turn, camera in enumerate(dict.fromkeys(each.place.camera for each in planned))}
         return sorted(planned, key=lambda each: (turn[each.place.camera], each.place))
 

@@ -50,8 +50,8 @@ class Rules(msgspec.Struct, frozen=True):
             if bird.kind != "empty" and all(subject.box.share_inside(region) < IGNORED_SHARE for region in ignored)
         ]
 
-    def birds(self, subjects: Iterable[Subject], ignored: Iterable[Box] = ()) -> list[Bird]:
-        return [self.bird(subject) for subject in self.present(subjects, ignored)]
+    def birds(self, subjects: Iterable[Subject]) -> list[Bird]:
+        return [self.bird(subject) for subject in self.present(subjects)]
 
     def _genus(self, top: Guesses) -> str | None:
         genus = self.labels[top[0][0]].genus

@@ -101,9 +101,8 @@ class Store:
             yield
 
     def _add_photo(self, reading: Reading, station: Station | None, arrived: str | None) -> int:
-        notes, location = reading.notes, location_of(reading.file)
-        camera = station.camera if station else default_camera(as_text(reading.file), as_text(location), notes.serial)
-        place = Place(camera, moment_of(notes.taken or arrived), location)
+        notes = reading.notes
+        place = place_of(reading.file, notes, station, arrived)
         self._connection.execute(
             "INSERT INTO photos VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?)"
             " ON CONFLICT (hash) DO UPDATE SET model_id = excluded.model_id, rules_id = excluded.rules_id",
@@ -151,6 +150,12 @@ class Store:
 
     def _first(self, query: str, *values: object) -> sqlite3.Row:
         return self._connection.execute(query, values).fetchone()
+
+
+def place_of(file: str, notes: CameraNotes, station: Station | None, arrived: str | None = None) -> Place:
+    location = location_of(file)
+    camera = station.camera if station else default_camera(as_text(file), as_text(location), notes.serial)
+    return Place(camera, moment_of(notes.taken or arrived), location)
 
 
 def location_of(file: str) -> bytes:
